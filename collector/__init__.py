@@ -1,0 +1,1 @@
+"""OTLP in: transports, decoding and redaction."""

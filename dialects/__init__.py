@@ -1,0 +1,1 @@
+"""Where each instrumentation library puts what."""

@@ -1,0 +1,1 @@
+"""Datasets, inference, runs and comparison."""

@@ -1,0 +1,1 @@
+"""Select traces and turn each into a row."""

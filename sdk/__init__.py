@@ -1,0 +1,1 @@
+"""Instrument an LLM application: flows, steps and model calls."""

@@ -1,0 +1,1 @@
+"""Tables, commits, upkeep and the SQL views."""
