@@ -12,9 +12,9 @@ _sorted_json = json.JSONEncoder(sort_keys=True, ensure_ascii=False, default=str)
 
 
 def input_key(value: Any) -> str:
-    """Equal for inputs that differ only in key order, outer spaces or how accents are encoded."""
+    """Equal for inputs that differ only in key order, outer spaces or invisibly in encoding."""
     text = f'"{value.strip()}' if isinstance(value, str) else _sorted_json(value)
-    encoded = unicodedata.normalize("NFC", text).encode(errors="replace")
+    encoded = unicodedata.normalize("NFC", text.replace("\xa0", " ")).encode(errors="replace")
     return blake2b(encoded, digest_size=8).hexdigest()
 
 

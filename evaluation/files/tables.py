@@ -1,7 +1,6 @@
 """The records in a table: CSV with any usual separator, or a sheet of a workbook."""
 
 import csv
-import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -11,6 +10,7 @@ from tracegrade import jsontext
 from tracegrade.errors import UsageError
 from tracegrade.evaluation.files.keys import canonical_key
 from tracegrade.evaluation.files.text import open_text
+from tracegrade.spreadsheet import from_cell
 
 #: A line's or row's place, and its cells as text.
 Cells = tuple[str, list[str]]
@@ -32,8 +32,6 @@ _JSON_COLUMNS = frozenset(
     }
 )
 _PADDING = " \t\xa0"
-# The apostrophe that exports put before text which a spreadsheet would take for a formula.
-_FORMULA_GUARD = re.compile(r"'(?='*\s*[=+\-@])|'(?=[\t\r\n])")
 
 
 def csv_records(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -128,8 +126,8 @@ def _record(columns: list[tuple[int, str, str]], cells: list[str]) -> dict[str, 
             continue
         if value[0] in "[{" and name in _JSON_COLUMNS:
             value = jsontext.parse_or_text(value)
-        elif value[0] == "'" and _FORMULA_GUARD.match(value):
-            value = value[1:]
+        elif value[0] == "'":
+            value = from_cell(value)
         if key:
             record.setdefault(name, {})[key] = value
         else:

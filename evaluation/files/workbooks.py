@@ -5,6 +5,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from datetime import date, datetime, time
+from io import BytesIO
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,31 +18,37 @@ _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 
 
 def workbook_records(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    with path.open("rb") as file:
-        if file.read(4) == _OLE_SIGNATURE:
-            raise UsageError(f"{path} has a password or is in the old xls format. Save it anew.")
-        try:
-            sheet = _data_sheet(file, path)
-            yield from table_records(_cells(sheet, path), path)
-        except (zipfile.BadZipFile, KeyError, SyntaxError, ValueError, OSError) as error:
-            raise UsageError(f"{path} is not a readable xlsx workbook: {error}.") from None
+    content = path.read_bytes()
+    if content.startswith(_OLE_SIGNATURE):
+        raise UsageError(f"{path} has a password or is in the old xls format. Save it anew.")
+    try:
+        parts = zipfile.ZipFile(BytesIO(content)).infolist()
+        if sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
+            raise UsageError(f"{path} unpacks to more than 1 GB. Save it as CSV.")
+        yield from table_records(_cells(content, path), path)
+    except UsageError:
+        raise
+    except Exception as error:  # openpyxl passes on whatever zip and XML parsing raise.
+        raise UsageError(f"{path} is not a readable xlsx workbook: {error}.") from None
 
 
-def _data_sheet(file: Any, path: Path) -> Any:
+def _sheets(content: bytes, *, computed: bool) -> dict[str, Any]:
     import openpyxl
 
-    if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > MAX_UNPACKED_BYTES:
-        raise UsageError(f"{path} unpacks to more than 1 GB. Save it as CSV.")
     with warnings.catch_warnings(action="ignore"):  # about styles and extensions
-        workbook = openpyxl.load_workbook(file, read_only=True, data_only=True)
-    sheets = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
-    for sheet in sheets:
+        workbook = openpyxl.load_workbook(BytesIO(content), read_only=True, data_only=computed)
+    sheets = {sheet.title: sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"}
+    for sheet in sheets.values():
         sheet.reset_dimensions()  # Some writers state a wrong size, which would cut rows off.
-    with_header = [sheet for sheet in sheets if _has_header(sheet)]
+    return sheets
+
+
+def _data_sheet(sheets: dict[str, Any], path: Path) -> Any:
+    with_header = [title for title, sheet in sheets.items() if _has_header(sheet)]
     if len(with_header) > 1:
-        names = " and ".join(repr(sheet.title) for sheet in with_header)
+        names = " and ".join(map(repr, with_header))
         raise UsageError(f"{path}: the sheets {names} each hold rows. Hide or delete all but one.")
-    return (with_header or sheets or workbook.worksheets)[0]
+    return sheets[(with_header or list(sheets))[0]]
 
 
 def _has_header(sheet: Any) -> bool:
@@ -49,20 +56,30 @@ def _has_header(sheet: Any) -> bool:
     return any(header_score([cell for cell in row if isinstance(cell, str)]) for row in top)
 
 
-def _cells(sheet: Any, path: Path) -> Iterator[Cells]:
+def _cells(content: bytes, path: Path) -> Iterator[Cells]:
     from openpyxl.utils.escape import unescape
 
+    def text_of(cell: Any) -> str:
+        if cell.data_type == "e":
+            raise UsageError(f"{path}, cell {cell.coordinate}: holds the error {cell.value}.")
+        if isinstance(cell.value, str):
+            return unescape(cell.value).replace("\r\n", "\n")
+        return "" if cell.value is None else _as_shown(cell.value, cell.number_format)
+
+    sheet = _data_sheet(_sheets(content, computed=False), path)
+    # openpyxl gives formulas or their results, never both. A missing result would read as blank.
+    results: Iterator[tuple[int, Any]] | None = None
     for number, row in enumerate(sheet.iter_rows(), 1):
-        cells = []
-        for cell in row:
-            value = cell.value
-            if cell.data_type == "e":
-                raise UsageError(f"{path}, cell {cell.coordinate}: holds the error {value}.")
-            if isinstance(value, str):
-                cells.append(unescape(value).replace("\r\n", "\n"))
-            else:
-                cells.append("" if value is None else _as_shown(value, cell.number_format))
-        yield f"row {number}", cells
+        if formulas := [index for index, cell in enumerate(row) if cell.data_type == "f"]:
+            results = results or enumerate(_sheets(content, computed=True)[sheet.title].rows, 1)
+            row = next(computed for at, computed in results if at == number)
+            for index in formulas:
+                if row[index].value is None and row[index].data_type == "n":
+                    raise UsageError(
+                        f"{path}, cell {row[index].coordinate}: a formula with no saved result. "
+                        "Open and save the workbook, or store the cell as text."
+                    )
+        yield f"row {number}", [text_of(cell) for cell in row]
 
 
 def _as_shown(value: Any, number_format: str) -> str:
