@@ -1,0 +1,144 @@
+"""Write and read a table's Parquet files, in bounded memory."""
+
+import itertools
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from tracegrade import jsontext
+from tracegrade.store.folder import Folder
+from tracegrade.store.snapshot import DataFile, from_us
+from tracegrade.store.spec import TableSpec, conform
+
+ROW_GROUP_ROWS = 32_768
+ROW_GROUP_BYTES = 32 << 20
+_BATCH_BYTES = 4 << 20
+
+
+def write_file(
+    folder: Folder,
+    spec: TableSpec,
+    parts: Iterable[pa.Table],
+    *,
+    stamp: int,
+    schema: pa.Schema | None = None,
+    revision: int | None = None,
+) -> DataFile | None:
+    """Write one durable file that no commit names yet. None if there are no rows."""
+    schema = schema or spec.schema
+    groups = _row_groups(conform(part, schema) for part in parts)
+    group = next(groups, None)
+    if group is None:
+        return None
+    name = f"{stamp}-{secrets.token_hex(8)}.parquet"
+    statistics = _Statistics(spec.ranged)
+    with folder.stream(name) as sink:
+        with pq.ParquetWriter(sink, schema, **_settings(spec, len(group))) as writer:
+            while group is not None:
+                writer.write_table(group)
+                statistics.add(group)
+                del group  # before the next is gathered
+                group = next(groups, None)
+        size = sink.tell()
+    revision = spec.revision if revision is None else revision
+    add = {
+        "path": name,
+        "partitionValues": {},
+        "size": size,
+        "modificationTime": stamp // 1000,
+        "stats": statistics.as_json(schema),
+        "tags": {"revision": str(revision), "width": str(len(schema))},
+    }
+    return DataFile.from_action(add, schema)
+
+
+def open_file(folder: Folder, file: DataFile) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        folder.path(file.name), filesystem=folder.filesystem, page_checksum_verification=True
+    )
+
+
+def read_parts(source: pq.ParquetFile, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+    """A file's rows, a few megabytes at a time."""
+    for index in range(source.num_row_groups):
+        group = source.metadata.row_group(index)
+        rows = _BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1) + 1
+        for batch in source.iter_batches(
+            ROW_GROUP_ROWS if columns else min(rows, ROW_GROUP_ROWS), [index], columns, False
+        ):
+            yield pa.Table.from_batches([batch])
+
+
+def _settings(spec: TableSpec, rows: int) -> dict[str, Any]:
+    return {
+        "compression": "zstd",
+        "compression_level": 1,
+        "write_page_checksum": True,
+        "write_statistics": _described_columns(spec),
+        "bloom_filter_options": {name: {"ndv": rows, "fpp": 0.001} for name in spec.looked_up},
+        "store_schema": False,
+    }
+
+
+@cache
+def _described_columns(spec: TableSpec) -> list[str]:
+    return [field.name for field in spec.schema if not pa.types.is_nested(field.type)]
+
+
+def _row_groups(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    gathered: list[pa.Table] = []
+    rows = size = 0
+    for part in itertools.chain.from_iterable(map(_slices, parts)):
+        gathered.append(part)
+        rows, size = rows + len(part), size + part.nbytes
+        if rows >= ROW_GROUP_ROWS or size >= ROW_GROUP_BYTES:
+            yield pa.concat_tables(gathered)
+            gathered, rows, size = [], 0, 0
+    if gathered:
+        yield pa.concat_tables(gathered)
+
+
+def _slices(part: pa.Table) -> Iterator[pa.Table]:
+    fitting = len(part) * ROW_GROUP_BYTES // max(part.get_total_buffer_size(), 1)
+    step = max(1, min(ROW_GROUP_ROWS, fitting))
+    return (part.slice(start, step) for start in range(0, len(part), step))
+
+
+class _Statistics:
+    """What the log says of a file's rows."""
+
+    def __init__(self, columns: Sequence[str]) -> None:
+        self._rows = 0
+        self._ends: dict[str, list[Any]] = {name: [] for name in columns}
+        self._nulls = dict.fromkeys(columns, 0)
+
+    def add(self, group: pa.Table) -> None:
+        self._rows += len(group)
+        for name, ends in self._ends.items():
+            column = group[name]
+            self._nulls[name] += column.null_count
+            is_time = pa.types.is_timestamp(column.type)
+            ends += [
+                end.value if is_time else end.as_py()
+                for end in pc.min_max(column).values()
+                if end.is_valid
+            ]
+
+    def as_json(self, schema: pa.Schema) -> str:
+        def spell(name: str, value: Any) -> Any:
+            return from_us(value) if pa.types.is_timestamp(schema.field(name).type) else value
+
+        known = {name: ends for name, ends in self._ends.items() if ends}
+        return jsontext.dumps(
+            {
+                "numRecords": self._rows,
+                "minValues": {name: spell(name, min(ends)) for name, ends in known.items()},
+                "maxValues": {name: spell(name, max(ends)) for name, ends in known.items()},
+                "nullCount": self._nulls,
+            }
+        )

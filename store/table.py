@@ -1,0 +1,280 @@
+"""One Delta table that any number of threads and processes read and write at once."""
+
+import functools
+import operator
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tracegrade.store import parquet
+from tracegrade.store.delta_log import Change, DeltaLog
+from tracegrade.store.folder import Folder, OutcomeUnknownError
+from tracegrade.store.keys import Hashes, KeyIndex, distinct_keys
+from tracegrade.store.snapshot import SEALED, SWEPT, DataFile, Snapshot, now_us
+from tracegrade.store.spec import Rows, TableSpec, conform, with_columns
+
+if TYPE_CHECKING:
+    from pyarrow.dataset import Dataset
+
+
+class Added(NamedTuple):
+    new: int
+    duplicates: int
+
+
+class Table:
+    """Every change is atomic, and durable when its method returns. Rows have no order."""
+
+    def __init__(self, folder: Folder, spec: TableSpec, on_commit: Callable[["Table"], None]):
+        self.folder = folder
+        self.spec = spec
+        self.log = DeltaLog(folder / "_delta_log", spec)
+        self._on_commit = on_commit
+        self._keys = KeyIndex(folder, spec)
+        self._keys_lock = threading.Lock()
+
+    def snapshot(self) -> Snapshot:
+        return self.log.snapshot()
+
+    def files(self) -> list[str]:
+        """The paths or URLs of the latest commit's Parquet files."""
+        return [self.folder.url(file.name) for file in self.snapshot().files]
+
+    def scan(
+        self, columns: Sequence[str] | None = None, where: pc.Expression | None = None
+    ) -> pa.Table:
+        while True:
+            snapshot = self.snapshot()
+            try:
+                return self.dataset(snapshot.files).to_table(columns and list(columns), where)
+            except FileNotFoundError:
+                self.raise_unless_outdated(snapshot)
+
+    def batches(
+        self, columns: Sequence[str] | None = None, where: pc.Expression | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """Like `scan`, in bounded memory."""
+        scanner = self.dataset(self.snapshot().files).scanner(
+            columns and list(columns),
+            where,
+            batch_size=4096,
+            batch_readahead=2,
+            fragment_readahead=1,
+            use_threads=False,
+        )
+        return (batch for batch in scanner.to_batches() if len(batch))
+
+    def dataset(self, files: Sequence[DataFile]) -> "Dataset":
+        """Some of the table's files, for pyarrow to scan."""
+        import pyarrow.dataset as ds
+
+        options = ds.ParquetFragmentScanOptions(pre_buffer=False, page_checksum_verification=True)
+        kind = ds.ParquetFileFormat(default_fragment_scan_options=options)
+        filesystem = self.folder.filesystem
+        fragments = [
+            kind.make_fragment(
+                self.folder.path(file.name), filesystem, self._bounds(file), file_size=file.size
+            )
+            for file in files
+        ]
+        return ds.FileSystemDataset(fragments, self.spec.schema, kind, filesystem)
+
+    def append(self, rows: Rows) -> Added:
+        """Add rows, leaving out each whose key is already there or comes earlier in `rows`."""
+        table = self.spec.as_table(rows)
+        new = self._append(table) if len(table) else 0
+        return Added(new, len(table) - new)
+
+    def upsert(self, rows: Rows) -> None:
+        """Add rows in place of those with the same keys. Of two in `rows`, the later counts."""
+        table = conform(self.spec.as_table(rows), self.spec.schema)
+        if len(table):
+            table = table[::-1]
+            table = table.take(distinct_keys(table, self.spec.key)[1])
+            self._replace(same_key(table, self.spec.key), lambda files: table)
+
+    def update(
+        self, change: Callable[[pa.Table], Rows], where: pc.Expression | None = None
+    ) -> None:
+        """Replace the rows that match, if any, by `change(rows)`, as if nobody else were writing.
+
+        `change` is called again if another writer touches such rows first. It may raise to abort.
+        """
+        where = pc.scalar(True) if where is None else where
+        self._replace(
+            where,
+            lambda files: self.spec.as_table(change(self.dataset(files).to_table(filter=where))),
+        )
+
+    def delete(self, where: pc.Expression) -> int:
+        """Take rows out, and say how many. The files that held them stay until a vacuum."""
+        return self._replace(where, None)
+
+    def matches(self, files: Sequence[DataFile], where: pc.Expression) -> dict[DataFile, int]:
+        """How many rows match in each file that has any."""
+        counts = {file: self.dataset([file]).count_rows(where, use_threads=False) for file in files}
+        return {file: count for file, count in counts.items() if count}
+
+    def rewrite(
+        self,
+        files: Sequence[DataFile],
+        *,
+        without: pc.Expression | None = None,
+        extra: pa.Table | None = None,
+        on_part: Callable[[], None] = lambda: None,
+    ) -> list[DataFile]:
+        """Copy the rows of `files` into one file, up to date and not yet committed."""
+        spec, schema = self.spec, self.spec.schema
+        # A later release may have added columns, which must survive.
+        if (widest := max(files, key=lambda f: f.width, default=None)) and widest.width > len(
+            schema
+        ):
+            with parquet.open_file(self.folder, widest) as source:
+                added = [field for field in source.schema_arrow if field.name not in schema.names]
+            schema = pa.schema([*schema, *added])
+
+        def parts() -> Iterator[pa.Table]:
+            for file in files:
+                with parquet.open_file(self.folder, file) as source:
+                    for part in parquet.read_parts(source):
+                        on_part()
+                        part = conform(part, schema)
+                        if without is not None:
+                            part = part.filter(~pc.coalesce(without, pc.scalar(False)))
+                        yield spec.with_derived(part) if file.revision < spec.revision else part
+            if extra is not None:
+                yield spec.with_derived(extra)
+
+        stamp = self._stamp(self.snapshot())
+        file = parquet.write_file(self.folder, spec, parts(), stamp=stamp, schema=schema)
+        return [file] if file else []
+
+    def commit(self, change: Change, holds: Callable[[Snapshot], bool] | None = None) -> bool:
+        """Commit new files, or else remove them."""
+        discard: Iterable[DataFile] = change.added
+        try:
+            if self.log.commit(change, holds):
+                discard = ()
+                return True
+            return False
+        except (OutcomeUnknownError, KeyboardInterrupt, SystemExit):
+            discard = ()  # a vacuum finds them if they are not live
+            raise
+        finally:
+            for file in discard:
+                with suppress(OSError):
+                    self.folder.remove(file.name)
+
+    def raise_unless_outdated(self, snapshot: Snapshot) -> None:
+        """While handling a missing file: it is damage, unless a sweep has since removed it."""
+        if self.snapshot().marks.get(SWEPT) == snapshot.marks.get(SWEPT):
+            raise
+
+    def _append(self, rows: pa.Table) -> int:
+        spec, hashes = self.spec, None
+        if spec.key:
+            hashes, places = distinct_keys(rows, spec.key)
+        while True:
+            with self._keys_lock:
+                snapshot = self.snapshot()
+                if hashes is not None:
+                    try:
+                        unseen = ~self._keys.find(snapshot, hashes, rows)
+                    except FileNotFoundError:
+                        self.raise_unless_outdated(snapshot)
+                        continue
+                    hashes, places = hashes[unseen], places[unseen]
+            fresh = (
+                rows if hashes is None or len(hashes) == len(rows) else rows.take(np.sort(places))
+            )
+            if not len(fresh):
+                # The writer that has them may not have synced its commit yet.
+                self.log.folder.sync()
+                return 0
+            if self._add_file(fresh, hashes, snapshot):
+                self._on_commit(self)
+                return len(fresh)
+
+    def _add_file(self, rows: pa.Table, hashes: Hashes | None, checked: Snapshot) -> bool:
+        """Write outside any lock; commit unless one of the keys has arrived since `checked`."""
+        spec, rows = self.spec, self.spec.with_derived(rows)
+        stamp = self._stamp(checked)
+        if spec.stamp_column:
+            moment = pa.scalar(stamp, spec.schema.field(spec.stamp_column).type)
+            rows = with_columns(rows, pa.table({spec.stamp_column: pa.repeat(moment, len(rows))}))
+        file = parquet.write_file(self.folder, spec, [rows], stamp=stamp)
+        assert file is not None
+
+        def all_new(snapshot: Snapshot) -> bool:
+            if hashes is None or snapshot is checked:
+                return True
+            try:
+                return not self._keys.find(snapshot, hashes, rows).any()
+            except FileNotFoundError:
+                return False
+
+        with self._keys_lock:
+            committed = self.commit(Change([file]), all_new)
+            if committed and hashes is not None:
+                self._keys.note(file, hashes)
+        return committed
+
+    def _replace(
+        self, where: pc.Expression, replacement: Callable[[list[DataFile]], pa.Table] | None
+    ) -> int:
+        while True:
+            seen = self.snapshot()
+            try:
+                counts = self.matches(seen.files, where)
+                extra = replacement(list(counts)) if replacement else None
+                if not counts and not extra:
+                    return 0
+                partly = [file for file, count in counts.items() if count < file.rows]
+                change = Change(self.rewrite(partly, without=where, extra=extra), list(counts))
+
+                def no_new_match(latest: Snapshot, seen: Snapshot = seen) -> bool:
+                    new = [file for file in latest.files if file.name not in seen.by_name]
+                    return not self.matches(new, where)
+
+                if self.commit(change, no_new_match if replacement else None):
+                    break
+            except FileNotFoundError:
+                self.raise_unless_outdated(seen)
+        self._on_commit(self)
+        return sum(counts.values())
+
+    def _stamp(self, snapshot: Snapshot) -> int:
+        """The stamp for a new file, with a folder to put it in."""
+        if snapshot.version < 0:
+            self.folder.make()
+        return max(now_us(), *(snapshot.marks.get(mark, 0) + 1 for mark in (SEALED, SWEPT)))
+
+    def _bounds(self, file: DataFile) -> pc.Expression:
+        """What holds for each of a file's rows, by which pyarrow skips it unopened."""
+        bounds = pc.scalar(True)
+        for name, ends in file.ranges.items():
+            if name in self.spec.ranged and not file.nulls.get(name):
+                least, greatest = (pa.scalar(e, self.spec.schema.field(name).type) for e in ends)
+                bounds &= (pc.field(name) >= least) & (pc.field(name) <= greatest)
+        return bounds
+
+
+def same_key(rows: pa.Table, key: Sequence[str]) -> pc.Expression:
+    """True for a row whose key one of `rows` has."""
+
+    def joined(columns: Iterable[pc.Expression | pa.ChunkedArray]) -> pc.Expression:
+        texts = [column.cast(pa.string()) for column in columns]
+        return pc.binary_join_element_wise(
+            *texts, "\0", null_handling="replace", null_replacement="\1"
+        )
+
+    # The test of each column on its own is what lets files be skipped.
+    tests = [pc.field(name).isin(rows[name].unique()) for name in key]
+    if len(key) > 1:
+        tests.append(joined(map(pc.field, key)).isin(joined(rows[n] for n in key).unique()))
+    return functools.reduce(operator.and_, tests)
