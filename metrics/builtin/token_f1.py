@@ -1,0 +1,28 @@
+from typing import Any
+
+from tracegrade.metrics import metric
+from tracegrade.metrics.expectations import accepted_texts
+from tracegrade.metrics.words import prose, shared_count, words
+
+_ARTICLES = frozenset({"a", "an", "the"})
+
+
+@metric(threshold=0.5, score_range=(0, 1))
+def token_f1(output: Any, reference: Any) -> float:
+    """How many words the output and the reference share: the F1 of precision and recall."""
+    text = prose(output)
+    found = _tokens(text)
+    best = 0.0
+    for accepted in accepted_texts(output, reference):
+        wanted = _tokens(accepted)
+        if found and wanted:
+            best = max(best, 2 * shared_count(found, wanted) / (len(found) + len(wanted)))
+        elif text.strip() == accepted.strip():
+            return 1.0
+    return best
+
+
+def _tokens(text: str) -> list[str]:
+    found = words(text)
+    # "A" alone is the answer to a multiple-choice question.
+    return [word for word in found if word not in _ARTICLES] or found

@@ -1,0 +1,196 @@
+"""A metric: a function of a row, with its name, needs, threshold and settings."""
+
+import asyncio
+import hashlib
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from decimal import Decimal
+from enum import Enum
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+from tracegrade import jsontext
+from tracegrade.metrics.judging.asking import BlockingRowJudge, RowJudge
+from tracegrade.metrics.judging.judge import Judge
+from tracegrade.metrics.scores import JudgeStopped, MetricError, Outcome, Score, Skip, Status
+from tracegrade.metrics.signature import Signature
+from tracegrade.rows import Row
+
+_UNKNOWN_CONTEXT = (
+    "The context is unknown. Name the step that supplies it in evals.yaml "
+    "(`context: {outputOf: STEP}` under `extractors`), or give the row a `context`."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    function: Callable[..., Any]
+    signature: Signature
+    #: The name as it was asked for, such as `genkitEval/regex`. Results carry it.
+    name: str
+    #: The same name without Genkit's prefix.
+    key: str
+    description: str
+    needs: tuple[str, ...]
+    higher_is_better: bool
+    #: A number passes at this value or better. None leaves its status UNKNOWN.
+    threshold: float | None
+    #: The lowest and highest number that it can give, if it has such bounds.
+    score_range: tuple[float, float] | None
+    #: What the metric asks: any `model`, a model or the `local` judge, or its own `service`.
+    judged_by: str | None
+    #: Where it was defined: `built-in`, `app`, or the name of a plug-in.
+    origin: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    #: False for a metric that runs only because it is a default.
+    named: bool = True
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """The function itself, so that it can be tested and built on."""
+        return self.function(*args, **kwargs)
+
+    @property
+    def uses_judge(self) -> bool:
+        return self.signature.takes_judge
+
+    @cached_property
+    def is_instant(self) -> bool:
+        """Whether `score` can be used: the metric waits for nothing."""
+        return not self.uses_judge and not inspect.iscoroutinefunction(self.function)
+
+    def describe(self) -> dict[str, Any]:
+        """All that decides its scores, apart from the judge. Two runs compare if it is equal."""
+        return {
+            "name": self.name,
+            "key": self.key,
+            "needs": list(self.needs),
+            "higherIsBetter": self.higher_is_better,
+            "threshold": self.threshold,
+            "scoreRange": self.score_range and list(self.score_range),
+            "usesJudge": self.uses_judge,
+            "settings": jsontext.loads(jsontext.dumps(self.settings)),
+            "version": self._version(),
+        }
+
+    def score(self, row: Row) -> Outcome:
+        """Score a row with an instant metric. Whatever the function raises becomes an error."""
+        if skipped := self._unfit(row):
+            return skipped
+        try:
+            return self._scored(self.function(**self._arguments(row)))
+        except Exception as error:
+            return self._failed(error)
+
+    async def ascore(self, row: Row, judge: Judge) -> Outcome:
+        """Score a row with any metric. Raises only JudgeStopped."""
+        if self.is_instant:
+            return self.score(row)
+        if skipped := self._unfit(row):
+            return skipped
+        asked = RowJudge(judge, row.trace_ids)
+        arguments = self._arguments(row)
+        try:
+            if inspect.iscoroutinefunction(self.function):
+                if self.uses_judge:
+                    arguments["judge"] = asked
+                result = await self.function(**arguments)
+            else:
+                blocking = BlockingRowJudge(asked, asyncio.get_running_loop())
+                result = await judge.in_thread(lambda: self.function(**arguments, judge=blocking))
+            outcome = self._scored(result)
+        except JudgeStopped:
+            raise
+        except Exception as error:
+            outcome = self._failed(error)
+        outcome.judge_calls = asked.calls or None
+        return outcome
+
+    def _unfit(self, row: Row) -> Outcome | None:
+        if row.error is not None:
+            return Outcome(self.name, "skipped", rationale="The run failed, so it is not scored.")
+        for name in self.needs:
+            if getattr(row, name) is None:
+                reason = _UNKNOWN_CONTEXT if name == "context" else f"The row has no {name}."
+                return Outcome(self.name, "skipped", rationale=reason)
+        return None
+
+    def _arguments(self, row: Row) -> dict[str, Any]:
+        arguments = self.settings.copy()
+        for name in self.signature.fields:
+            # An absent optional field leaves the function its own default.
+            if (value := getattr(row, name)) is not None:
+                arguments[name] = value
+        if self.signature.row:
+            arguments[self.signature.row] = row
+        return arguments
+
+    def _scored(self, result: Any) -> Outcome:
+        if result is None:
+            raise MetricError("The metric returned None. Return a value, or raise Skip.")
+        if not isinstance(result, Score):
+            value = self._checked(result)
+            return Outcome(self.name, "scored", value, self._status(value))
+        value = self._checked(result.value)
+        if result.status not in (None, "PASS", "FAIL", "UNKNOWN"):
+            raise MetricError(f"A status is PASS, FAIL or UNKNOWN, not {result.status!r}.")
+        status = result.status or self._status(value)
+        rationale = None if result.rationale is None else str(result.rationale)
+        return Outcome(self.name, "scored", value, status, rationale, None, result.details)
+
+    def _checked(self, value: Any) -> Any:
+        value = _plain(value)
+        if self.score_range and isinstance(value, float | int):
+            low, high = self.score_range
+            if not low <= value <= high:
+                raise MetricError(f"The score {value} is off the scale of {low:g} to {high:g}.")
+        return value
+
+    def _status(self, value: Any) -> Status:
+        if value is None or isinstance(value, str):
+            return "UNKNOWN"
+        if isinstance(value, bool):
+            passed = value == self.higher_is_better
+        elif self.threshold is None:
+            return "UNKNOWN"
+        else:
+            passed = value >= self.threshold if self.higher_is_better else value <= self.threshold
+        return "PASS" if passed else "FAIL"
+
+    def _failed(self, error: Exception) -> Outcome:
+        if isinstance(error, Skip):
+            return Outcome(self.name, "skipped", rationale=str(error))
+        is_worded = isinstance(error, MetricError)
+        message = str(error) if is_worded else f"{type(error).__name__}: {error}"
+        return Outcome(self.name, "error", error=message)
+
+    def _version(self) -> str:
+        # A built-in's prompt stands beside it in its module; an app's module holds much else.
+        defined = inspect.getmodule(self.function) if self.origin == "built-in" else self.function
+        try:
+            source = inspect.getsource(defined or self.function)
+        except (OSError, TypeError):
+            source = self.key
+        return hashlib.sha256(source.encode()).hexdigest()[:12]
+
+
+def _plain(value: Any) -> Any:
+    """The value as a bool, a finite number, a label or None."""
+    if type(value) is not float:
+        if value is None or type(value) in (bool, int, str):
+            return value
+        if isinstance(value, Enum):
+            return _plain(value.value)
+        if getattr(value, "shape", None) == ():  # A NumPy or torch scalar.
+            return _plain(value.item())
+        if not isinstance(value, Real | Decimal):
+            raise MetricError(
+                f"The metric returned a {type(value).__name__}. "
+                "Return a bool, a number, a label or a Score."
+            )
+        value = float(value)
+    if not math.isfinite(value):
+        raise MetricError(f"The metric returned {value}, which is not a score.")
+    return value

@@ -1,0 +1,1 @@
+"""Ask a judge: models, limits, retries, cost and the reply cache."""

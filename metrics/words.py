@@ -1,0 +1,107 @@
+"""Words and sentences of text in any script, folded so that mere spelling variants are equal."""
+
+import re
+import string
+import unicodedata
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from functools import lru_cache
+from typing import Any
+
+import regex
+
+from tracegrade import jsontext
+
+# Scripts written without spaces between words.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = regex.compile(
+    rf"[[{_UNSPACED}]&&\p{{L}}]\p{{M}}*|\d+(?:\.\d+)+|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+",
+    regex.VERSION1,
+)
+_IS_UNSPACED = regex.compile(f"[{_UNSPACED}]")
+# Arabic and Hebrew vowel signs, the Arabic stretching stroke, soft hyphens and emoji selectors.
+_OPTIONAL_MARKS = re.compile("[\u0591-\u05bd\u05bf-\u05c2\u0640\u064b-\u065f\u0670\xad\ufe0f]")
+_SAME_LETTERS = str.maketrans("يىكأإۀ٫", "ییکااه.", "٬")
+_OTHER_DIGIT = re.compile(r"[^\D0-9]")
+
+# Both start with a literal, which the engine finds many times faster than a class.
+_DECIMAL_POINT = re.compile(rb"\.(?<=\d\.)(?=\d)")
+_THOUSANDS_COMMA = re.compile(rb",(?<=\d,)(?=\d{3}(?!\d))")
+_KEPT_POINT = b"\xff"  # No UTF-8 text holds this byte.
+_SEPARATORS = bytes(code for code in range(128) if not chr(code).isalnum())
+_FOLD_ASCII = bytes.maketrans(
+    string.ascii_uppercase.encode() + _KEPT_POINT + _SEPARATORS,
+    string.ascii_lowercase.encode() + b"." + b" " * len(_SEPARATORS),
+)
+_LONGEST_REMEMBERED = 40
+
+_SENTENCE_END = re.compile(r"\n\s*|[。！？؟।]+[”’」』）]*\s*|[.!?]+[\"'”’)\]*]*[ \t]+(?![a-z ])")
+_LIST_MARKER = re.compile(r"(?:[-*•#>]+|\(?\d{1,2}[.)])(?:\s+|$)")
+_ABBREVIATION = re.compile(r"\b(?:[A-Z]|Mrs?|Ms|Dr|Prof|St|Jr|Sr|Mt|No|vs|e\.g|i\.e|approx)\. $")
+
+
+def prose(value: Any) -> str:
+    """Text as it is; of an object or a list, the values a line each. Keys are not wording."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, dict | list):
+        parts = value.values() if isinstance(value, dict) else value
+        return "\n".join(prose(part) for part in parts if part is not None)
+    return jsontext.dumps(value)
+
+
+def words(text: str) -> list[str]:
+    """The words, without case or punctuation. In an unspaced script each character is one."""
+    encoded = _THOUSANDS_COMMA.sub(b"", text.encode(errors="replace"))
+    pieces = _DECIMAL_POINT.sub(_KEPT_POINT, encoded).translate(_FOLD_ASCII).decode().split()
+    if text.isascii():
+        return pieces
+    found: list[str] = []
+    for piece in pieces:
+        if piece.isascii():
+            found.append(piece)
+        else:
+            found += _remembered(piece) if len(piece) <= _LONGEST_REMEMBERED else _words_in(piece)
+    return found
+
+
+def shared_count(found: Iterable[Hashable], wanted: Iterable[Hashable]) -> int:
+    """How many items pair off between the two, each used once."""
+    left = Counter(wanted)
+    shared = 0
+    for item in found:
+        if left.get(item):
+            left[item] -= 1
+            shared += 1
+    return shared
+
+
+def is_unspaced(word: str) -> bool:
+    """Whether this is one character of a script such as Chinese, Japanese or Thai."""
+    return _IS_UNSPACED.match(word) is not None
+
+
+def sentences(text: str) -> list[str]:
+    """Sentences and lines, without list markers."""
+    found = []
+    start = 0
+    for end in _SENTENCE_END.finditer(text):
+        if not _ABBREVIATION.search(text, max(start, end.end() - 9), end.end()):
+            found.append(text[start : end.end()])
+            start = end.end()
+    found.append(text[start:])
+    return [bare for sentence in found if (bare := _without_marker(sentence.strip()))]
+
+
+def _without_marker(sentence: str) -> str:
+    marker = _LIST_MARKER.match(sentence)
+    return sentence[marker.end() :] if marker else sentence
+
+
+def _words_in(piece: str) -> list[str]:
+    folded = unicodedata.normalize("NFKC", piece).casefold().replace("i\u0307", "i")
+    folded = _OPTIONAL_MARKS.sub("", folded).translate(_SAME_LETTERS)
+    return _WORD.findall(_OTHER_DIGIT.sub(lambda digit: str(int(digit[0])), folded))
+
+
+_remembered = lru_cache(maxsize=1 << 16)(_words_in)
