@@ -1,0 +1,115 @@
+"""What is taken out of spans and log records before they are stored."""
+
+import re
+from functools import cached_property, lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import field_validator
+
+from tracegrade.collector import columns, values
+from tracegrade.collector.columns import Indices, Mask
+from tracegrade.collector.content import names_content
+from tracegrade.collector.secrets import Scrubber
+from tracegrade.collector.suspects import find_suspects
+from tracegrade.configfile import Section
+
+#: A column of stored texts, and their types.
+Typed = tuple[pa.Array, pa.Array]
+
+
+class Redaction(Section):
+    """The `redaction:` section of otel-config.yaml. By default, credentials are taken out."""
+
+    credentials: bool = True
+    #: Further keys whose values are secret, and keys whose values are not, as globs.
+    keys: tuple[str, ...] = ()
+    keep_keys: tuple[str, ...] = ()
+    #: Regular expressions. Whatever matches one is replaced, in any text.
+    patterns: tuple[str, ...] = ()
+    capture_content: bool = True
+
+    @field_validator("patterns")
+    @classmethod
+    def _both_engines_take(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        for pattern in patterns:
+            try:
+                re.compile(pattern, re.ASCII)
+                pc.match_substring_regex(pa.array([""]), pattern)
+            except (re.error, ValueError) as error:
+                raise ValueError(f"{pattern!r} is not an RE2 regular expression: {error}") from None
+        return patterns
+
+    @cached_property
+    def _scrubber(self) -> Scrubber:
+        return Scrubber(
+            credentials=self.credentials,
+            keys=self.keys,
+            keep=self.keep_keys,
+            patterns=self.patterns,
+        )
+
+    def attributes(self, keys: pa.DictionaryArray, texts: pa.Array, types: pa.Array) -> Typed:
+        names = keys.dictionary.to_pylist()
+        name_of_row = keys.indices.to_numpy()
+        is_secret = np.array([self._scrubber.names_secret(name[-200:]) for name in names])
+        rows = np.union1d(self._suspects(texts), np.flatnonzero(is_secret[name_of_row]))
+        return self._scrub(texts, types, rows, [names[at] for at in name_of_row[rows].tolist()])
+
+    def left_out(self, keys: pa.DictionaryArray, types: pa.Array) -> Mask:
+        """The attributes that are not stored at all. Numbers, such as token counts, always are."""
+        if self.capture_content:
+            return np.zeros(len(keys), bool)
+        is_content = np.array([*map(names_content, keys.dictionary.to_pylist())])
+        is_number = columns.mask(pc.is_in(types, pa.array(["i", "d", "b"])))
+        return is_content[keys.indices.to_numpy()] & ~is_number
+
+    def bodies(self, texts: pa.Array, types: pa.Array) -> Typed:
+        if not self.capture_content:
+            return texts, pa.repeat("e", len(types))
+        return self._scrub(texts, types, self._suspects(texts))
+
+    def texts(self, texts: pa.Array) -> pa.Array:
+        rows = self._suspects(texts)
+        return self._scrub(texts, pa.repeat("s", len(texts)), rows)[0] if len(rows) else texts
+
+    def _suspects(self, texts: pa.Array) -> Indices:
+        rows = np.zeros(0, np.int64)
+        if self.credentials or self.keys:
+            rows = find_suspects(texts, self._names_secret, any_name=bool(self.keys))
+        if self.patterns:
+            # Anchors and escapes make a match in JSON differ from one in the text that it spells.
+            unanchored = (re.sub(r"^\^|(?<!\\)\$$", "", pattern) for pattern in self.patterns)
+            any_match = "|".join([*(f"(?:{pattern})" for pattern in unanchored), r"\\"])
+            matches = pc.match_substring_regex(texts, any_match).fill_null(False)
+            rows = np.union1d(rows, np.flatnonzero(columns.mask(matches)))
+        return rows
+
+    def _names_secret(self, name: str, separator: str) -> bool:
+        scrubber = self._scrubber
+        return (
+            scrubber.names_query_secret(name) if separator == "=" else scrubber.names_secret(name)
+        )
+
+    def _scrub(
+        self, texts: pa.Array, types: pa.Array, rows: Indices, keys: list[str] | None = None
+    ) -> Typed:
+        if not len(rows):
+            return texts, types
+
+        @lru_cache(maxsize=1024)
+        def scrubbed(key: str, text: str, type_: str) -> tuple[str, str] | None:
+            value = values.restored(text, type_)
+            clean = self._scrubber.under(key, value)
+            return None if clean is value else values.stored(clean)
+
+        new_texts, new_types = {}, {}
+        suspects = (keys or [""] * len(rows), *(c.take(rows).to_pylist() for c in (texts, types)))
+        for row, *suspect in zip(rows.tolist(), *suspects, strict=True):
+            if clean := scrubbed(*suspect):
+                new_texts[row], new_types[row] = clean
+        return columns.replaced(texts, new_texts), columns.replaced(types, new_types)
+
+
+DEFAULT_REDACTION = Redaction()

@@ -1,0 +1,145 @@
+"""Take secrets out of one value, at any depth, leaving the rest of it as it was."""
+
+import fnmatch
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from tracegrade import jsontext
+from tracegrade.collector.values import Spelled
+from tracegrade.credentials import REDACTED, is_secret_key
+
+#: Secret in a URL's query, though not as keys: Google's API keys, and signed URLs.
+QUERY_SECRET = re.compile(r"key|sig|.*signature|.*accesskeyid", re.IGNORECASE)
+
+_MAX_DEPTH = 250
+_JSON_START = re.compile(r'\s*[{\["]')
+# Cut-off JSON or a Python repr, where a quoted value under a secret's name is no figure of speech.
+_DUMP_START = re.compile(r"""\s*(?:\{|\[\s*[\[{("']|[\w.]*\((?:[{\["']|\w+=))""")
+_NAME = re.compile(r"""(?<![\w.-])([\w.-]{1,100}+)(?:\\{0,15}["'])? ?([:=]) ?""", re.ASCII)
+_QUOTED = re.compile(r"""\[?b?(?P<q>\\{0,15}["'])(?P<value>.*?)(?:(?<!\\)(?P=q)|\Z)""", re.DOTALL)
+_BARE = re.compile(r"""(?:(?:Bearer|Basic|Token) )?(?P<value>[^\s"'\\&,;<>(){}\[\]]+)""")
+_IN_QUERY = re.compile(r"""(?P<value>[^\s"'\\&#<>(){}\[\]]+)""")
+_WHOLE_QUERY = re.compile(r"[\w.-]+=\S*+")
+_URL_PASSWORD = re.compile(r"""(://[^\s/:@"']{0,200}+:)[^\s/@"']{1,200}+(?=@)""")
+_AUTH_SCHEME = re.compile(r"\b(Bearer )([\w.~+/-]++=*)", re.ASCII)
+_ALREADY_REDACTED = re.compile(r"[<\[]?redacted[>\]]?", re.IGNORECASE)
+_ENDS_IN_TOKEN = re.compile(r"tokens?$", re.IGNORECASE)
+_SCHEMA_TYPES = ("string", "integer", "number", "boolean", "object", "array", "null")
+
+
+class Scrubber:
+    """Every method returns the very object that it was given if that holds no secret."""
+
+    def __init__(
+        self,
+        *,
+        credentials: bool,
+        keys: Sequence[str],
+        keep: Sequence[str],
+        patterns: Sequence[str],
+    ) -> None:
+        self._credentials = credentials
+        self._is_listed, self._is_kept = _any_glob(keys).match, _any_glob(keep).match
+        # ASCII, so that \w and \b mean what they do to RE2, which finds the candidates.
+        self._patterns = [re.compile(pattern, re.ASCII) for pattern in patterns]
+        self.names_secret = lru_cache(maxsize=8192)(self._names_secret)
+
+    def _names_secret(self, key: str) -> bool:
+        named = self._is_listed(key) or (self._credentials and is_secret_key(key))
+        return bool(named) and not self._is_kept(key)
+
+    def names_query_secret(self, name: str) -> bool:
+        is_credential = self._credentials and QUERY_SECRET.fullmatch(name)
+        return self.names_secret(name) or bool(is_credential and not self._is_kept(name))
+
+    def under(self, key: str, value: Any, siblings: Any = (), depth: int = 0) -> Any:
+        """The value of an attribute or of a key in an object."""
+        if self.names_secret(key[-200:]) and (
+            self._is_listed(key) or not _is_harmless(key, value, siblings)
+        ):
+            return REDACTED
+        return self.value(value, depth)
+
+    def value(self, value: Any, depth: int = 0) -> Any:
+        if depth > _MAX_DEPTH:  # JSON in strings in JSON, and so on.
+            return REDACTED
+        if isinstance(value, dict):
+            members = {key: self.under(key, item, value, depth + 1) for key, item in value.items()}
+            return members if any(members[key] is not value[key] for key in value) else value
+        if isinstance(value, list):
+            items = [self.value(item, depth + 1) for item in value]
+            return items if any(a is not b for a, b in zip(items, value, strict=True)) else value
+        if not isinstance(value, str) or isinstance(value, Spelled):
+            return value
+        parsed = jsontext.parse_or_text(value) if _JSON_START.match(value) else value
+        if parsed is value:
+            scrubbed = self._prose(value)
+            return value if scrubbed == value else scrubbed
+        scrubbed = self.value(parsed, depth + 1)
+        return value if scrubbed is parsed else jsontext.dumps(scrubbed)
+
+    def _prose(self, text: str) -> str:
+        if ":" in text or "=" in text:
+            text = self._named_values(text)
+        if self._credentials:
+            text = _URL_PASSWORD.sub(rf"\1{REDACTED}", text)
+            text = _AUTH_SCHEME.sub(lambda m: m[1] + REDACTED if _is_opaque(m[2]) else m[0], text)
+        for pattern in self._patterns:
+            text = pattern.sub(lambda match: match[0] and REDACTED, text)
+        return text
+
+    def _named_values(self, text: str) -> str:
+        """`name=value` and `name: value`. In prose, only a value that is plainly a credential."""
+        is_dump, is_query = bool(_DUMP_START.match(text)), bool(_WHOLE_QUERY.fullmatch(text))
+        pieces, copied, examined = [], 0, 0
+        for named in _NAME.finditer(text):
+            name, at = named[1], named.start()
+            if at < examined:
+                continue
+            if named[2] == "=" and (text[at - 1] in "?&#" if at else is_query):
+                found = self.names_query_secret(name) and _IN_QUERY.match(text, named.end())
+                is_certain = True
+            elif self.names_secret(name):
+                found = _QUOTED.match(text, named.end())
+                is_certain = bool(found and (is_dump or self._is_listed(name)))
+                found = found or _BARE.match(text, named.end())
+            else:
+                continue
+            if found:
+                value, examined = found["value"], found.end()
+                if (is_certain and not _is_harmless(name, value, ())) or _is_opaque(value):
+                    pieces += [text[copied : found.start("value")], REDACTED]
+                    copied = found.end("value")
+        return "".join([*pieces, text[copied:]])
+
+
+def _any_glob(globs: Sequence[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)", re.IGNORECASE)
+
+
+def _is_opaque(text: str) -> bool:
+    """Whether this looks like a generated credential, not a word, a number or YOUR_KEY_HERE."""
+    has = (re.search(pattern, text) for pattern in (r"\d", "[A-Za-z]"))
+    return len(text) >= 16 and all(has) and not re.search(r"\s", text)
+
+
+def _is_harmless(key: str, value: Any, siblings: Any) -> bool:
+    """What stands under a secret's name and yet is none."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return bool(_ENDS_IN_TOKEN.search(key))  # A count or an id, as opposed to a PIN.
+    if not value or value is True:
+        return True
+    if isinstance(value, dict):  # A tool's JSON Schema describes a parameter of this name.
+        kind = value.get("type")
+        is_typed = isinstance(kind, str) and kind.lower() in _SCHEMA_TYPES
+        return (is_typed and "value" not in value) or "anyOf" in value or "$ref" in value
+    if not isinstance(value, str):
+        return False
+    if key.lower() == "token":  # A piece of a model's text.
+        is_word = len(value) < 8 and not re.search(r"\d", value)
+        return is_word or any(
+            sibling.lower().startswith(("logprob", "log_prob")) for sibling in siblings
+        )
+    return bool(_ALREADY_REDACTED.fullmatch(value))
