@@ -1,6 +1,7 @@
 """What a model call costs: the list prices bundled with genai-prices, and the user's own."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
 
 _DAY_SECONDS = 86_400
 _MILLION = 1_000_000
+_SNAPSHOT_DATE = re.compile(r"[-@]20\d\d-?\d\d-?\d\d$")
+#: These serve open models on the user's own machines, where no list price applies.
+_SELF_HOSTED = re.compile(r"ollama|vllm|llama.?cpp|lm.?studio", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -96,9 +100,11 @@ class Prices:
         return self._rates[model, provider]
 
     def _find_rates(self, model: str, provider: str | None) -> list[Rate]:
-        listed = _listed_model(model, provider)
-        # A price for gpt-4o also covers gpt-4o-2024-08-06 and openai/gpt-4o, as the list's does.
-        names = [model, model.rpartition("/")[2], *([listed.id.lower()] if listed else [])]
+        undated = _SNAPSHOT_DATE.sub("", model)
+        # A snapshot that is newer than the list costs what its model does.
+        listed = _listed_model(model, provider) or _listed_model(undated, provider)
+        # A price for gpt-4o also covers gpt-4o-2024-08-06 and openai/gpt-4o.
+        names = [model, model.rpartition("/")[2], undated, undated.rpartition("/")[2]]
         for own in self.overrides:
             pattern = own.model.lower().replace("[", "[[]")
             if any(fnmatchcase(name, pattern) for name in names):
@@ -122,6 +128,8 @@ def _listed_model(model: str, provider: str | None) -> "ModelInfo | None":
     from genai_prices.data_snapshot import get_snapshot
 
     prefix, _, bare = model.rpartition("/")
+    if _SELF_HOSTED.search(f"{provider} {prefix}"):
+        return None
     # The recorded provider is often only the client's protocol: Gemini behind an OpenAI client.
     guesses = [(model, provider), (bare, provider), (bare, prefix), (model, None), (bare, None)]
     for name, provider_id in guesses:
