@@ -5,6 +5,7 @@ and with their neighbours in time, so that ranges stay narrow.
 """
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
@@ -16,22 +17,46 @@ from tracegrade.store.table import Table
 TARGET_BYTES = 128 << 20
 #: A tier is merged once it has this many files.
 FAN_IN = 16
-_SMALLEST_TIER_BYTES = 64 << 10
+#: The top of the first tier.
+TINY_BYTES = 64 << 10
 _TIER_RATIO = 8
 _MOST_FILES_AT_ONCE = 500
+_LOOK_EVERY_SECONDS = 0.5
 
 
-def merge(table: Table, files: Sequence[DataFile], on_part: Callable[[], None]) -> bool:
-    """Put one file in the place of `files`. False if another writer changed one of them first."""
-    before = table.snapshot()
-    if not all(file.name in before.by_name for file in files):
-        return False
+class _OvertakenError(Exception):
+    """Another writer has replaced a file that is being merged."""
+
+
+def merge(
+    table: Table,
+    files: Sequence[DataFile],
+    *,
+    refill: bool = False,
+    on_part: Callable[[], None] = lambda: None,
+) -> list[DataFile]:
+    """Put one file in the place of `files`. Nothing if another writer changed one of them first."""
+    before, looked_at = table.snapshot(), time.monotonic()
+    names = {file.name for file in files}
+
+    def go_on() -> None:
+        nonlocal looked_at
+        on_part()
+        if time.monotonic() > looked_at + _LOOK_EVERY_SECONDS:
+            if not names.issubset(table.snapshot().by_name):
+                raise _OvertakenError
+            looked_at = time.monotonic()
+
+    if not names.issubset(before.by_name):
+        return []
     try:
-        merged = table.rewrite(files, on_part=on_part)
+        merged = table.rewrite(files, refill=refill, on_part=go_on)
+    except _OvertakenError:
+        return []
     except FileNotFoundError:
         table.raise_unless_outdated(before)
-        return False
-    return table.commit(Change(merged, files, changes_rows=False))
+        return []
+    return merged if table.commit(Change(merged, files, changes_rows=False)) else []
 
 
 def due(snapshot: Snapshot, spec: TableSpec) -> list[list[DataFile]]:
@@ -44,7 +69,7 @@ def due(snapshot: Snapshot, spec: TableSpec) -> list[list[DataFile]]:
         group
         for _, files in sorted(tiers.items())
         if len(files) >= FAN_IN or sum(file.size for file in files) >= TARGET_BYTES
-        for group in _groups(files, spec)
+        for group in groups(files, spec)
         if len(group) >= FAN_IN or sum(file.size for file in group) >= TARGET_BYTES // 2
     ]
 
@@ -52,13 +77,13 @@ def due(snapshot: Snapshot, spec: TableSpec) -> list[list[DataFile]]:
 def possible(snapshot: Snapshot, spec: TableSpec) -> list[list[DataFile]]:
     """The merges that leave the fewest files."""
     small = [file for file in snapshot.files if not _is_full(file)]
-    return [group for group in _groups(small, spec) if len(group) > 1]
+    return [group for group in groups(small, spec) if len(group) > 1]
 
 
 def outdated(snapshot: Snapshot, spec: TableSpec) -> list[list[DataFile]]:
     """Files that lack a column or have derived columns of an earlier version, newest first."""
     files = [f for f in snapshot.files if f.revision < spec.revision or f.width < len(spec.schema)]
-    return list(_groups(files, spec))[::-1]
+    return list(groups(files, spec))[::-1]
 
 
 def _is_full(file: DataFile) -> bool:
@@ -66,10 +91,11 @@ def _is_full(file: DataFile) -> bool:
 
 
 def _tier(file: DataFile) -> int:
-    return math.ceil(math.log(max(file.size / _SMALLEST_TIER_BYTES, 1), _TIER_RATIO))
+    return math.ceil(math.log(max(file.size / TINY_BYTES, 1), _TIER_RATIO))
 
 
-def _groups(files: list[DataFile], spec: TableSpec) -> Iterator[list[DataFile]]:
+def groups(files: Sequence[DataFile], spec: TableSpec) -> Iterator[list[DataFile]]:
+    """Neighbours that fit in one file."""
     column = spec.key_range or next(iter(spec.ranged), "")
     group: list[DataFile] = []
     size = 0

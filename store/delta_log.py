@@ -8,7 +8,6 @@ one has been removed, and a free number really is the next. Nothing here relies 
 """
 
 import random
-import re
 import threading
 import time
 import uuid
@@ -37,7 +36,6 @@ from tracegrade.store.snapshot import (
 from tracegrade.store.spec import TableSpec
 
 CHECKPOINT_EVERY = 100
-_ENTRY = re.compile(r"(\d{20})\.json")
 _LOAD_ATTEMPTS = 5
 _RACE_SECONDS = 60
 
@@ -72,6 +70,11 @@ class DeltaLog:
         self._last_entry: bytes | None = None
         self._complete_metadata: object = None
 
+    @property
+    def last_seen(self) -> Snapshot:
+        """The latest commit that this object knows of, without a look at the log."""
+        return self._snapshot
+
     def snapshot(self) -> Snapshot:
         """The latest commit, by any writer."""
         with self._lock:
@@ -100,7 +103,7 @@ class DeltaLog:
         names = sorted(e.base_name for e in self.folder.entries() if e.mtime.timestamp() <= before)
         kept = max((checkpoints.version_of(name) or 0 for name in names), default=0)
         needless = [name for name in names if name[:20].isdecimal() and int(name[:20]) < kept]
-        if older_than:
+        if older_than:  # a young draft is about to become an entry
             needless += [name for name in names if name.startswith(DRAFT_PREFIX)]
         for name in needless:
             self.folder.remove(name)
@@ -124,21 +127,20 @@ class DeltaLog:
     def _load(self) -> None:
         """Start again from the newest checkpoint, and again if a clean-up overtakes us."""
         for _ in range(_LOAD_ATTEMPTS):
-            names = self.folder.names()
-            versions = [int(match[1]) for name in names if (match := _ENTRY.fullmatch(name))]
-            saved = [v for name in names if (v := checkpoints.version_of(name)) is not None]
-            if not versions and not saved:
+            names = sorted(self.folder.names(), reverse=True)
+            last = next((int(name[:20]) for name in names if name[:20].isdecimal()), None)
+            if last is None:
                 self._snapshot, self._last_entry = Snapshot(), None
                 return
-            first = max(saved, default=0)
+            first = next(filter(None, map(checkpoints.version_of, names)), 0)
             entry = self._entry(first)
             try:
-                actions = checkpoints.read(self.folder, first) if saved else entry and _parse(entry)
+                actions = checkpoints.read(self.folder, first) if first else entry and _parse(entry)
                 start = replace(Snapshot().after([actions or []], self._spec.schema), version=first)
             except (ValueError, KeyError, TypeError, pa.ArrowException) as error:
                 raise self._damaged(f"version {first} is unreadable") from error
             if entry and actions and self._follow(start, entry):
-                if self._snapshot.version >= max(versions, default=0):
+                if self._snapshot.version >= last:
                     return
                 self._last_entry = None
         raise self._damaged("an entry is missing")

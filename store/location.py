@@ -1,6 +1,9 @@
 """Find the store that a location names, or make one there."""
 
+import fcntl
 import os
+import weakref
+from contextlib import suppress
 from pathlib import Path
 
 from pyarrow import fs
@@ -15,6 +18,32 @@ MARKER = "tracegrade.json"
 _GITIGNORE = b"*\n"
 # What an operating system leaves in a folder that its user thinks of as empty.
 _CLUTTER = {"lost+found", ".DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+class Presence:
+    """Shows that a local store is open, so that replaced files need not wait if it is not."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._descriptor: int | None = None
+        if isinstance(folder.filesystem, fs.LocalFileSystem):
+            # Where locks do not work, nobody is ever found to be alone.
+            with suppress(OSError):
+                descriptor = os.open(folder.path(MARKER), os.O_RDONLY)
+                weakref.finalize(self, os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_SH)
+                self._descriptor = descriptor
+
+    def is_alone(self) -> bool:
+        """Whether no other `Store`, in any process, has this store open."""
+        if self._descriptor is None:
+            return False
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            return False
+        finally:
+            fcntl.flock(self._descriptor, fcntl.LOCK_SH)
+        return True
 
 
 def open_folder(location: str | os.PathLike[str] | None, *, create: bool) -> Folder:

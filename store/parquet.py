@@ -27,7 +27,6 @@ def write_file(
     *,
     stamp: int,
     schema: pa.Schema | None = None,
-    revision: int | None = None,
 ) -> DataFile | None:
     """Write one durable file that no commit names yet. None if there are no rows."""
     schema = schema or spec.schema
@@ -45,14 +44,13 @@ def write_file(
                 del group  # before the next is gathered
                 group = next(groups, None)
         size = sink.tell()
-    revision = spec.revision if revision is None else revision
     add = {
         "path": name,
         "partitionValues": {},
         "size": size,
         "modificationTime": stamp // 1000,
         "stats": statistics.as_json(schema),
-        "tags": {"revision": str(revision), "width": str(len(schema))},
+        "tags": {"revision": str(spec.revision), "width": str(len(schema))},
     }
     return DataFile.from_action(add, schema)
 

@@ -1,20 +1,25 @@
 """The store: a folder of Delta tables."""
 
+import functools
 import importlib
 import os
 import pkgutil
 from datetime import datetime
+from typing import TypeAlias
 
 import pyarrow as pa
 from pyarrow import fs
 
-from tracegrade.store import trace_tables
+from tracegrade.store import tidying, trace_tables
 from tracegrade.store.delta_log import Change
 from tracegrade.store.folder import Folder
-from tracegrade.store.location import open_folder
+from tracegrade.store.location import Presence, open_folder
 from tracegrade.store.snapshot import SEALED, from_us
 from tracegrade.store.spec import TableSpec
 from tracegrade.store.table import Added, Table
+
+#: A directory, an s3:// URL, an open store, or None for the default.
+Location: TypeAlias = "str | os.PathLike[str] | Store | None"
 
 
 class Store:
@@ -22,6 +27,7 @@ class Store:
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
+        self.presence = Presence(folder)
         #: While an `Upkeep` runs for this store, writers leave the tidying to it.
         self.has_upkeep = False
         self._tables: dict[TableSpec, Table] = {}
@@ -30,9 +36,7 @@ class Store:
         self.logs = self.table(trace_tables.LOGS)
 
     @classmethod
-    def open(
-        cls, location: "str | os.PathLike[str] | Store | None" = None, *, create: bool = False
-    ) -> "Store":
+    def open(cls, location: Location = None, *, create: bool = False) -> "Store":
         """Open a directory or an s3:// URL; by default $TRACEGRADE_STORE, or else .tracegrade."""
         if isinstance(location, Store):
             return location
@@ -64,12 +68,8 @@ class Store:
 
     def tables(self) -> list[Table]:
         """Every table that this package defines or that this object was asked for."""
-        package = importlib.import_module(__package__)
-        for module in pkgutil.iter_modules(package.__path__, f"{__package__}."):
-            if module.name.endswith(("_table", "_tables")):
-                for value in vars(importlib.import_module(module.name)).values():
-                    if isinstance(value, TableSpec):
-                        self.table(value)
+        for spec in _defined_specs():
+            self.table(spec)
         return list(self._tables.values())
 
     def add_spans(self, spans: pa.Table) -> Added:
@@ -97,4 +97,17 @@ class Store:
         return from_us(max(newest, sealed)) if newest or sealed else None
 
     def _after_commit(self, table: Table) -> None:
-        pass
+        if not self.has_upkeep:
+            tidying.after_commit(self, table)
+
+
+@functools.cache
+def _defined_specs() -> list[TableSpec]:
+    package = importlib.import_module(__package__)
+    return [
+        value
+        for module in pkgutil.iter_modules(package.__path__, f"{__package__}.")
+        if module.name.endswith(("_table", "_tables"))
+        for value in vars(importlib.import_module(module.name)).values()
+        if isinstance(value, TableSpec)
+    ]

@@ -126,27 +126,24 @@ class Table:
         *,
         without: pc.Expression | None = None,
         extra: pa.Table | None = None,
+        refill: bool = False,
         on_part: Callable[[], None] = lambda: None,
     ) -> list[DataFile]:
         """Copy the rows of `files` into one file, up to date and not yet committed."""
         spec, schema = self.spec, self.spec.schema
-        # A later release may have added columns, which must survive.
-        if (widest := max(files, key=lambda f: f.width, default=None)) and widest.width > len(
-            schema
-        ):
+        widest = max(files, key=lambda file: file.width, default=None)
+        if widest and widest.width > len(schema):
+            # A later release has added columns, which must survive.
             with parquet.open_file(self.folder, widest) as source:
                 added = [field for field in source.schema_arrow if field.name not in schema.names]
             schema = pa.schema([*schema, *added])
 
         def parts() -> Iterator[pa.Table]:
             for file in files:
-                with parquet.open_file(self.folder, file) as source:
-                    for part in parquet.read_parts(source):
-                        on_part()
-                        part = conform(part, schema)
-                        if without is not None:
-                            part = part.filter(~pc.coalesce(without, pc.scalar(False)))
-                        yield spec.with_derived(part) if file.revision < spec.revision else part
+                is_stale = refill or file.revision < spec.revision or file.width < len(spec.schema)
+                for part in self._read(file, without):
+                    on_part()
+                    yield spec.with_derived(conform(part, schema)) if is_stale else part
             if extra is not None:
                 yield spec.with_derived(extra)
 
@@ -247,6 +244,17 @@ class Table:
                 self.raise_unless_outdated(seen)
         self._on_commit(self)
         return sum(counts.values())
+
+    def _read(self, file: DataFile, without: pc.Expression | None) -> Iterator[pa.Table]:
+        kept, start = None, 0
+        if without is not None:
+            # Once for the file, because preparing a test against many values is slow.
+            keep = {"keep": ~pc.coalesce(without, pc.scalar(False))}
+            kept = self.dataset([file]).to_table(keep, use_threads=False)["keep"]
+        with parquet.open_file(self.folder, file) as source:
+            for part in parquet.read_parts(source):
+                yield part if kept is None else part.filter(kept.slice(start, len(part)))
+                start += len(part)
 
     def _stamp(self, snapshot: Snapshot) -> int:
         """The stamp for a new file, with a folder to put it in."""

@@ -29,11 +29,12 @@ OPEN_SPANS = replace(
 
 LOGS = TableSpec(
     "logs",
-    pa.schema([*wire.LOGS, _RECEIVED_AT]),
+    pa.schema([*wire.LOGS, _RECEIVED_AT, *dialects.LOG_FACTS]),
     key=("record_id",),
     trace_column="trace_id",
     ranged=("time", "received_at"),
     key_range="time",
     stamp_column="received_at",
     looked_up=("trace_id",),
+    derived=Derived(dialects.log_facts, dialects.FACTS_VERSION),
 )

@@ -11,9 +11,10 @@ from tracegrade.store.delta_log import Change
 from tracegrade.store.snapshot import SWEPT, now_us, stamp_of
 from tracegrade.store.table import Table
 
-GRACE_SECONDS = 15 * 60.0
+GRACE_SECONDS = 10 * 60.0
 #: When each unused file was first seen to be so.
 _NOTES = "_unused.json"
+_FIRST_COMMIT_MS = 120_000
 
 
 def unused_files(table: Table) -> list[str]:
@@ -23,18 +24,23 @@ def unused_files(table: Table) -> list[str]:
     return [name for name in names if stamp_of(name) is not None and name not in live]
 
 
+def predates_log(table: Table, name: str) -> bool:
+    """Whether a file belongs to an earlier log, now lost. It may be the only copy of its rows."""
+    created_ms = table.log.last_seen.metadata.get("createdTime") or now_us() // 1000
+    return (stamp_of(name) or 0) < (created_ms - _FIRST_COMMIT_MS) * 1000
+
+
 def vacuum(table: Table, grace: float = GRACE_SECONDS) -> int:
     """Remove what has been unused for `grace` seconds, and say how many files."""
+    names = [name for name in unused_files(table) if not predates_log(table, name)]
     noted = jsontext.parse_or_text((table.folder.read(_NOTES) or b"{}").decode(errors="replace"))
     noted = noted if isinstance(noted, dict) else {}
     now, grace_us = now_us(), int(grace * 1e6)
-    # A young file may be about to be committed, and its time as an unused file has yet to begin.
-    since = {
-        name: noted.get(name, now)
-        for name in unused_files(table)
-        if not grace or (stamp_of(name) or 0) <= now - grace_us // 10
-    }
-    removed = sweep(table, [name for name in since if not grace or since[name] <= now - grace_us])
+    if grace:
+        # A young file may be about to be committed, and so become unused only later.
+        names = [name for name in names if (stamp_of(name) or 0) <= now - grace_us // 10]
+    since = {name: noted.get(name, now) for name in names}
+    removed = sweep(table, [name for name in names if not grace or since[name] <= now - grace_us])
     for name in removed:
         del since[name]
     if since != noted:
