@@ -4,6 +4,7 @@ import fcntl
 import shutil
 import zlib
 from collections.abc import Iterator
+from datetime import timedelta
 from pathlib import Path
 
 import pyarrow as pa
@@ -30,7 +31,7 @@ def standard_store(scratch: Path, spans: int) -> Path:
                 shutil.rmtree(outdated)
             draft = path.with_suffix(".draft")
             _fill(Store.open(draft, create=True), spans)
-            compact(draft)
+            compact(draft, grace=timedelta(0))
             draft.rename(path)
     return path
 
