@@ -15,9 +15,11 @@ from tracegrade.store.folder import Folder
 from tracegrade.store.snapshot import DataFile, from_us
 from tracegrade.store.spec import TableSpec, conform
 
-ROW_GROUP_ROWS = 32_768
+ROW_GROUP_ROWS = 16_384
 ROW_GROUP_BYTES = 32 << 20
 _BATCH_BYTES = 4 << 20
+#: For fewer rows, dictionaries cost more time and space than they save.
+_DICTIONARY_ROWS = 2048
 
 
 def write_file(
@@ -73,19 +75,29 @@ def read_parts(source: pq.ParquetFile, columns: Sequence[str] | None = None) -> 
 
 
 def _settings(spec: TableSpec, rows: int) -> dict[str, Any]:
+    """Level 1 is as fast as Snappy on traces, and level 3 saves 4% for half as much time again."""
+    flat, repetitive = _columns(spec)
     return {
         "compression": "zstd",
         "compression_level": 1,
-        "write_page_checksum": True,
-        "write_statistics": _described_columns(spec),
+        "use_dictionary": repetitive if rows >= _DICTIONARY_ROWS else False,
+        "write_statistics": flat,
         "bloom_filter_options": {name: {"ndv": rows, "fpp": 0.001} for name in spec.looked_up},
+        "write_page_checksum": True,
+        "data_page_version": "1.0",  # which every engine reads
         "store_schema": False,
     }
 
 
 @cache
-def _described_columns(spec: TableSpec) -> list[str]:
-    return [field.name for field in spec.schema if not pa.types.is_nested(field.type)]
+def _columns(spec: TableSpec) -> tuple[list[str], list[str]]:
+    """The columns that are not nested, and the Parquet columns that a dictionary may shrink."""
+    sink = pa.BufferOutputStream()
+    pq.write_metadata(spec.schema, sink)
+    leaves = [leaf.path for leaf in pq.read_metadata(pa.BufferReader(sink.getvalue())).schema]
+    return [leaf for leaf in leaves if "." not in leaf], [
+        leaf for leaf in leaves if leaf not in spec.varied
+    ]
 
 
 def _row_groups(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:

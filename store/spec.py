@@ -40,6 +40,8 @@ class TableSpec:
     stamp_column: str | None = None
     #: Columns that are looked up by value, and so get Bloom filters.
     looked_up: tuple[str, ...] = ()
+    #: Parquet columns whose values seldom repeat, and so get no dictionary.
+    varied: tuple[str, ...] = ()
     derived: Derived | None = None
 
     @property

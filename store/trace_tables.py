@@ -19,6 +19,10 @@ SPANS = TableSpec(
     key_range="end_time",
     stamp_column="received_at",
     looked_up=("trace_id",),
+    varied=(
+        *("span_id", "start_time", "end_time", "start_time_ns", "end_time_ns"),
+        "attributes.key_value.value",
+    ),
     derived=Derived(dialects.span_facts, dialects.FACTS_VERSION),
 )
 
