@@ -13,10 +13,12 @@ from numbers import Real
 from typing import Any
 
 from tracegrade import jsontext
+from tracegrade.calling import is_async
 from tracegrade.metrics.judging.asking import BlockingRowJudge, RowJudge
 from tracegrade.metrics.judging.judge import Judge
 from tracegrade.metrics.scores import JudgeStopped, MetricError, Outcome, Score, Skip, Status
 from tracegrade.metrics.signature import Signature
+from tracegrade.metrics.untraced import stop_tracing
 from tracegrade.rows import Row
 
 _UNKNOWN_CONTEXT = (
@@ -59,7 +61,7 @@ class Metric:
     @cached_property
     def is_instant(self) -> bool:
         """Whether `score` can be used: the metric waits for nothing."""
-        return not self.uses_judge and not inspect.iscoroutinefunction(self.function)
+        return not self.uses_judge and not is_async(self.function)
 
     def describe(self) -> dict[str, Any]:
         """All that decides its scores, apart from the judge. Two runs compare if it is equal."""
@@ -79,10 +81,14 @@ class Metric:
         """Score a row with an instant metric. Whatever the function raises becomes an error."""
         if skipped := self._unfit(row):
             return skipped
+        resume_tracing = None if self.origin == "built-in" else stop_tracing()
         try:
             return self._scored(self.function(**self._arguments(row)))
         except Exception as error:
             return self._failed(error)
+        finally:
+            if resume_tracing:
+                resume_tracing()
 
     async def ascore(self, row: Row, judge: Judge) -> Outcome:
         """Score a row with any metric. Raises only JudgeStopped."""
@@ -92,8 +98,9 @@ class Metric:
             return skipped
         asked = RowJudge(judge, row.trace_ids)
         arguments = self._arguments(row)
+        resume_tracing = stop_tracing()
         try:
-            if inspect.iscoroutinefunction(self.function):
+            if is_async(self.function):
                 if self.uses_judge:
                     arguments["judge"] = asked
                 result = await self.function(**arguments)
@@ -105,6 +112,8 @@ class Metric:
             raise
         except Exception as error:
             outcome = self._failed(error)
+        finally:
+            resume_tracing()
         outcome.judge_calls = asked.calls or None
         return outcome
 

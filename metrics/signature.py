@@ -3,14 +3,15 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 from pydantic import ConfigDict, Field, create_model
 
 from tracegrade.configfile import validate
 from tracegrade.errors import UsageError
 
-ROW_FIELDS = ("input", "output", "context", "reference", "tools", "messages", "usage")
+RowField = Literal["input", "output", "context", "reference", "tools", "messages", "usage"]
+ROW_FIELDS: tuple[str, ...] = get_args(RowField)
 #: Keys of an entry under `metrics:` that are not passed to the function.
 _RESERVED = ("name", "metric", "threshold")
 

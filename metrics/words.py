@@ -76,9 +76,9 @@ def shared_count(found: Iterable[Hashable], wanted: Iterable[Hashable]) -> int:
     return shared
 
 
-def is_unspaced(word: str) -> bool:
-    """Whether this is one character of a script such as Chinese, Japanese or Thai."""
-    return _IS_UNSPACED.match(word) is not None
+def has_unspaced(text: str) -> bool:
+    """Whether any of the text is in a script such as Chinese, Japanese or Thai."""
+    return not text.isascii() and _IS_UNSPACED.search(text) is not None
 
 
 def sentences(text: str) -> list[str]:

@@ -4,7 +4,7 @@ from typing import Any
 from tracegrade.documents import context_text
 from tracegrade.metrics import Score, metric
 from tracegrade.metrics.stopwords import STOPWORDS
-from tracegrade.metrics.words import is_unspaced, prose, words
+from tracegrade.metrics.words import has_unspaced, prose, words
 
 _WORDS_SHOWN = 8
 
@@ -15,7 +15,7 @@ def context_overlap(output: Any, context: list[Any]) -> Score | float:
     text = prose(output)
     said = words(text)
     known = words("\n".join(map(context_text, context)))
-    if not text.isascii() and any(map(is_unspaced, said)):
+    if has_unspaced(text):
         # Any long text holds most single characters. Pairs of them are nearer to words.
         known += list(map("".join, pairwise(known)))
         said = _in_pairs(said)
@@ -34,7 +34,7 @@ def context_overlap(output: Any, context: list[Any]) -> Score | float:
 
 def _in_pairs(said: list[str]) -> list[str]:
     units: list[str] = []
-    for unspaced, group in groupby(said, is_unspaced):
+    for unspaced, group in groupby(said, has_unspaced):
         run = list(group)
         units += map("".join, pairwise(run)) if unspaced and len(run) > 1 else run
     return units

@@ -8,7 +8,7 @@ from regress import Regex, RegressError
 from tracegrade import jsontext
 from tracegrade.metrics import MetricError, Score, metric
 from tracegrade.metrics.bounded import run_bounded
-from tracegrade.metrics.expectations import expected_text
+from tracegrade.metrics.expectations import checked_by, expected_text
 
 _SAFE_STEPS = 30_000_000
 _ESCAPE_OR_CLASS = re.compile(r"\\[^1-9k]|\[(?:\\.|[^\]\\])*\]", re.DOTALL)
@@ -24,7 +24,7 @@ _HALVES_TO_PRIVATE_USE = 0x800
 def regex(
     output: Any,
     reference: Any = None,
-    pattern: str | None = None,
+    pattern: Annotated[str, checked_by(lambda pattern: _compiled(pattern, ""))] | None = None,
     flags: Annotated[str, StringConstraints(pattern="^[imsuv]*$")] = "",
 ) -> Score | bool:
     """Whether a JavaScript regular expression matches anywhere in the output."""

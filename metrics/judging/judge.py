@@ -1,6 +1,7 @@
 """The judge of one run. Every request passes its cache, its limits and its tally."""
 
 import asyncio
+import contextvars
 import hashlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -43,6 +44,7 @@ class Judge:
         self.model = self.settings.model
         self._cache = cache
         self._dry_run = dry_run
+        self._estimated: set[str] = set()
         self._spending = Spending(self.settings.max_cost)
         self.tally = self._spending.tally
         self._retrier = Retrier(self.settings, self.tally)
@@ -101,7 +103,7 @@ class Judge:
                 record.update(reply=text, cached=True)
                 reply = Reply(text, request.expected)
                 return kept[0]
-            reply = await self._send(request)
+            reply = await self._send(key, request)
             record["reply"] = reply.text
             return self._accept(key, reply, read, trace_ids)
         finally:
@@ -109,7 +111,8 @@ class Judge:
             shared.set_result(reply)
 
     async def in_thread(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._threads, contextvars.copy_context().run, work)
 
     async def aclose(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -118,9 +121,13 @@ class Judge:
         if "vertex" in vars(self):
             await self.vertex.aclose()
 
-    async def _send(self, request: Request) -> Reply:
+    async def _send(self, key: str, request: Request) -> Reply:
         if self._dry_run:
-            self._spending.record(request.prompt, request.expected, request.expected)
+            if key in self._estimated:
+                self.tally.cached += 1
+            else:
+                self._estimated.add(key)
+                self._spending.record(request.prompt, request.expected, request.expected)
             raise Skip("A dry run calls no judge.")
         async with self._places, self._spending.reserve(request.expected):
             reply = await self._retrier.send(request)

@@ -20,8 +20,12 @@ ANY_CASE = BeforeValidator(_as_label)
 def read_reply(text: str, schema: type[ReplyT]) -> ReplyT:
     from tracegrade.models import parse_json_reply
 
+    return fit(parse_json_reply(text), schema)
+
+
+def fit(value: Any, schema: type[ReplyT]) -> ReplyT:
     try:
-        return schema.model_validate_json(jsontext.dumps(parse_json_reply(text)), strict=True)
+        return schema.model_validate_json(jsontext.dumps(value), strict=True)
     except ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"])) or "the reply"

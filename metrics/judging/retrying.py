@@ -5,7 +5,9 @@ import logging
 import random
 import time
 from itertools import count
+from typing import NoReturn
 
+from tracegrade.errors import UsageError
 from tracegrade.metrics.judging.gate import Gate
 from tracegrade.metrics.judging.requests import Reply, Request
 from tracegrade.metrics.judging.settings import JudgeSettings
@@ -34,7 +36,7 @@ class Retrier:
         self._stop_reason = ""
         self._stopped = asyncio.Event()
 
-    def raise_if_stopped(self) -> None:
+    def _raise_if_stopped(self) -> None:
         if self._stopped.is_set():
             raise JudgeStopped(self._stop_reason)
 
@@ -45,11 +47,11 @@ class Retrier:
         failures = 0
         for attempt in count():
             async with self._gate.passage() as started:
-                self.raise_if_stopped()
+                self._raise_if_stopped()
                 try:
                     reply = await request.send()
-                except (MetricError, JudgeStopped):
-                    raise
+                except (JudgeStopped, UsageError) as error:
+                    self._stop(str(error))
                 except Exception as error:
                     failure = classify_failure(error)
                     if failure.kind is FailureKind.RATE_LIMIT:
@@ -95,7 +97,7 @@ class Retrier:
             await asyncio.wait_for(self._stopped.wait(), delay)
         except TimeoutError:
             return
-        self.raise_if_stopped()
+        self._raise_if_stopped()
 
     def _note_refusal(self, who: str, cause: str, started: float, delay: float) -> None:
         if delay > _LONGEST_SERVER_DELAY:
@@ -110,7 +112,7 @@ class Retrier:
         if self._failures_in_a_row >= max(_FEWEST_FAILURES_THAT_STOP, self._settings.concurrency):
             self._stop(f"{who} failed {self._failures_in_a_row} calls in a row: {cause}")
 
-    def _stop(self, reason: str) -> None:
+    def _stop(self, reason: str) -> NoReturn:
         self._stop_reason = self._stop_reason or reason
         self._stopped.set()
-        self.raise_if_stopped()
+        raise JudgeStopped(self._stop_reason)

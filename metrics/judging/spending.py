@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from tracegrade.metrics.scores import CostCapReached
+from tracegrade.metrics.scores import CostCapReached, JudgeStopped
 
 
 @dataclass(slots=True)
@@ -63,11 +63,15 @@ class Spending:
         if self._cap is None:
             yield
             return
+        if expected.cost_usd is None:
+            raise JudgeStopped(
+                "A cost cap cannot be kept with vertexai/ metrics: they have no known price."
+            )
         while True:
             # Nobody knows beforehand how long a model thinks. So the first call goes alone, and
             # each later one is expected to overrun its estimate as far as any has so far.
             is_first = self._worst_overrun is None
-            amount = (expected.cost_usd or 0.0) * (self._worst_overrun or 1.0)
+            amount = expected.cost_usd * (self._worst_overrun or 1.0)
             fits = self._spent + sum(self._reserved) + amount <= self._cap
             if fits and not (is_first and self._reserved):
                 break

@@ -11,6 +11,7 @@ _STEM_LENGTH = 5
 _MOST_SENTENCES = 3
 _LONGEST_SENTENCE = 400
 _READ_WHOLE = 500
+_WORTH_ONCE_COVERED = 0.2
 
 
 def stems(text: str) -> set[str]:
@@ -24,6 +25,7 @@ def stems(text: str) -> set[str]:
 
 def short_sentences(text: str) -> list[str]:
     """Sentences, with run-on ones wrapped so that the classifier cuts nothing off."""
+    text = text.encode(errors="replace").decode()  # Tokenizers refuse half a surrogate pair.
     return [
         part for sentence in sentences(text) for part in textwrap.wrap(sentence, _LONGEST_SENTENCE)
     ]
@@ -32,34 +34,39 @@ def short_sentences(text: str) -> list[str]:
 class Evidence:
     def __init__(self, passages: list[str]) -> None:
         found = (sentence for passage in passages for sentence in short_sentences(passage))
-        self.sentences = list(dict.fromkeys(found))
-        self._is_short = sum(map(len, self.sentences)) <= _READ_WHOLE
-        self.places: dict[str, list[int]] = defaultdict(list)
-        for place, sentence in enumerate(self.sentences):
+        self._sentences = list(dict.fromkeys(found))
+        self._is_short = sum(map(len, self._sentences)) <= _READ_WHOLE
+        self._places: dict[str, list[int]] = defaultdict(list)
+        for place, sentence in enumerate(self._sentences):
             for stem in stems(sentence):
-                self.places[stem].append(place)
+                self._places[stem].append(place)
 
-    def ranked(self, claim: str) -> list[int]:
-        """Sentences that together cover the claim's words, rare words first; the best leads."""
+    def overlap(self, claim: str) -> float:
+        """The share of the claim's content words that the context has."""
+        said = stems(claim)
+        return sum(stem in self._places for stem in said) / len(said) if said else 0.0
+
+    def premise(self, claim: str) -> str:
+        places = range(len(self._sentences)) if self._is_short else sorted(self._covering(claim))
+        return " ".join(self._sentences[place] for place in places)
+
+    def _covering(self, claim: str) -> list[int]:
+        """Sentences that together cover the claim's words, the rare ones above all."""
         weights = {
-            stem: math.log(1 + len(self.sentences) / len(self.places[stem]))
+            stem: math.log(1 + len(self._sentences) / len(self._places[stem]))
             for stem in sorted(stems(claim))
-            if stem in self.places
+            if stem in self._places
         }
         chosen: list[int] = []
         while len(chosen) < _MOST_SENTENCES:
             gains: dict[int, float] = defaultdict(float)
             for stem, weight in weights.items():
-                for place in self.places[stem]:
+                for place in self._places[stem]:
                     if place not in chosen:
                         gains[place] += weight
             if not gains:
                 break
             chosen.append(max(gains, key=gains.__getitem__))
-            for stem in stems(self.sentences[chosen[-1]]) & weights.keys():
-                weights[stem] *= 0.2
+            for stem in stems(self._sentences[chosen[-1]]) & weights.keys():
+                weights[stem] *= _WORTH_ONCE_COVERED
         return chosen or [0]
-
-    def premise(self, claim: str) -> str:
-        places = range(len(self.sentences)) if self._is_short else sorted(self.ranked(claim))
-        return " ".join(self.sentences[place] for place in places)
