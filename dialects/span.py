@@ -1,0 +1,232 @@
+"""One span, read through its dialect."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, Generic, TypeVar
+
+from pydantic_core import from_json
+
+from tracegrade.dialects.columns import Columns, Event
+from tracegrade.dialects.dialect import Dialect
+from tracegrade.dialects.messages import Message
+from tracegrade.dialects.readers import documents_in
+from tracegrade.jsontext import loads
+
+Value = TypeVar("Value")
+
+# Each dot in a key is a level of nesting, and no library needs more than a few.
+_DEEPEST_KEY = 16
+
+
+class _Column(Generic[Value]):
+    """A span's value in the column of the same name."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, span: "Span", owner: type | None = None) -> Value:
+        return span._columns[self._name][span._at]
+
+
+class Span:
+    """`input`, `output`, `messages` and `documents` mean the same whichever library wrote it."""
+
+    __slots__ = (
+        "_at",
+        "_columns",
+        "_events",
+        "_places",
+        "_prompt",
+        "_reply",
+        "cut_key",
+        "dialect",
+        "parent",
+        "span_id",
+        "step",
+    )
+
+    def __init__(
+        self, columns: Columns, at: int, span_id: str, step: str, dialect: Dialect
+    ) -> None:
+        self._columns = columns
+        self._at = at
+        self.span_id = span_id
+        #: flow, run, retrieve, generate, tool, embed or other.
+        self.step = step
+        self.dialect = dialect
+        #: None at the top, and where the parent never arrived.
+        self.parent: Span | None = None
+        #: An attribute that was read and found cut short.
+        self.cut_key: str | None = None
+        self._places: dict[str, int] | None = None
+        self._events: list[Event] | None = None
+        self._prompt: list[Message] | None = None
+        self._reply: list[Message] | None = None
+
+    trace_id = _Column[str]()
+    parent_span_id = _Column[str | None]()
+    #: The name as it was sent, and without the library's decoration. Either selects the span.
+    name = _Column[str]()
+    step_name = _Column[str]()
+    is_chain = _Column[bool]()
+    status = _Column[str]()
+    status_message = _Column[str | None]()
+    start_time_ns = _Column[int]()
+    end_time_ns = _Column[int | None]()
+    flags = _Column[int | None]()
+    dropped_attributes = _Column[int | None]()
+    dropped_events = _Column[int | None]()
+    service = _Column[str | None]()
+    scope_name = _Column[str | None]()
+    label = _Column[str | None]()
+    resource_label = _Column[str | None]()
+    session_id = _Column[str | None]()
+    model = _Column[str | None]()
+    #: As this span reports them. A parent may repeat its children's.
+    input_tokens = _Column[int | None]()
+    output_tokens = _Column[int | None]()
+
+    def __repr__(self) -> str:
+        return f"<Span {self.name!r} {self.step} {self.span_id}>"
+
+    def is_named(self, name: str) -> bool:
+        return name in (self.step_name, self.name)
+
+    @property
+    def start_time(self) -> datetime:
+        return datetime.fromtimestamp(self.start_time_ns / 1e9, UTC)
+
+    @property
+    def duration_ms(self) -> float | None:
+        """None while the span is unfinished."""
+        end = self.end_time_ns
+        return (end - self.start_time_ns) / 1e6 if end else None
+
+    @property
+    def error(self) -> str | None:
+        """Why the span failed, or None if it did not."""
+        if self.status != "error":
+            return None
+        if self.status_message:
+            return self.status_message
+        for event in reversed(self.events):
+            if message := event.attributes.get("exception.message"):
+                return message
+        return self.text("error.type") or f"{self.name} failed"
+
+    @property
+    def input(self) -> Any:
+        return self.dialect.input(self)
+
+    @property
+    def output(self) -> Any:
+        return self.dialect.output(self)
+
+    @property
+    def prompt(self) -> list[Message]:
+        """The messages that a model was sent."""
+        if self._prompt is None:
+            self._prompt = self.dialect.prompt(self) or []
+        return self._prompt
+
+    @property
+    def reply(self) -> list[Message]:
+        if self._reply is None:
+            self._reply = self.dialect.reply(self) or []
+        return self._reply
+
+    @property
+    def messages(self) -> list[Message]:
+        return self.prompt + self.reply
+
+    @property
+    def tool_calls(self) -> list[dict[str, Any]]:
+        """`{id, name, input}` for each tool call that the reply asks for."""
+        return [call for message in self.reply for call in message.get("toolCalls", ())]
+
+    @property
+    def documents(self) -> list[Any] | None:
+        """What a retriever found, as recorded. None for other steps, or if it was not recorded."""
+        if self.step != "retrieve":
+            return None
+        read = self.dialect.documents
+        return read(self) if read else documents_in(self.dialect.output(self))
+
+    @property
+    def events(self) -> list[Event]:
+        """Span events, then log records."""
+        if self._events is None:
+            self._events = self._columns.events(self._at)
+        return self._events
+
+    @property
+    def attributes(self) -> dict[str, str]:
+        """Text as it was sent, and any other value as JSON."""
+        return {key: self.text(key) or "" for key in self._columns.places(self._at)}
+
+    @property
+    def resource(self) -> dict[str, str]:
+        return dict(self._columns.arrow["resource"][self._at].as_py() or ())
+
+    def text(self, key: str) -> str | None:
+        """One attribute, or None."""
+        places = self._places
+        if places is None:
+            places = self._places = self._columns.places(self._at)
+        if key not in places:
+            return None
+        place, starts = places[key], self._columns.value_starts
+        return str(self._columns.values_text[starts[place] : starts[place + 1]], "utf-8")
+
+    def json(self, key: str) -> Any:
+        """One attribute parsed as JSON, or as text if it is not JSON, or None."""
+        text = self.text(key)
+        if text is None:
+            return None
+        try:
+            return loads(text)
+        except ValueError:
+            return self._salvaged(key, text)
+
+    def _salvaged(self, key: str, text: str) -> Any:
+        """What is left of JSON that an attribute length limit cut short, or else the text."""
+        if text.startswith(('{"', '[{"', '["', '"')):
+            with suppress(ValueError):
+                value = from_json(text, allow_partial="trailing-strings")
+                if not _is_followed_by_text(text):
+                    self.cut_key = key
+                    return value
+        return text
+
+    def nested(self, prefix: str) -> Any:
+        """Keys such as `prefix.0.role` as lists and objects of text. None if there are none."""
+        start = f"{prefix}."
+        tree: dict[str, Any] = {}
+        for key in self._places or self._columns.places(self._at):
+            if key.startswith(start):
+                *path, leaf = key[len(start) :].split(".", _DEEPEST_KEY)
+                branch = tree
+                for name in path:
+                    if type(branch.get(name)) is not dict:
+                        branch[name] = {}
+                    branch = branch[name]
+                branch.setdefault(leaf, self.text(key))
+        return _with_lists(tree) if tree else None
+
+
+def _is_followed_by_text(text: str) -> bool:
+    """`"Yes," she said` begins with a whole JSON value, so it was never longer JSON."""
+    try:
+        from_json(text)
+    except ValueError as error:
+        return not str(error).startswith("EOF")
+    return True
+
+
+def _with_lists(tree: dict[str, Any]) -> Any:
+    for name, value in tree.items():
+        if type(value) is dict:
+            tree[name] = _with_lists(value)
+    if all(map(str.isdecimal, tree)):
+        return [tree[number] for number in sorted(tree, key=lambda digits: (len(digits), digits))]
+    return tree

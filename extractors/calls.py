@@ -1,0 +1,120 @@
+"""The model calls and retrievals of a run, each once, though several spans may describe it."""
+
+from typing import TYPE_CHECKING, Any
+
+from tracegrade.dialects import Span
+from tracegrade.dialects.messages import first_value
+from tracegrade.documents import context_text
+
+if TYPE_CHECKING:
+    from tracegrade.extractors.trace import Trace
+
+# A document with nothing but these fields names a text without holding it.
+_REFERENCE_FIELDS = frozenset({"id", "score", "distance", "metadata", "type"})
+# Where LangChain, LlamaIndex and others keep a document beside its class or its score.
+_WRAPPERS = ("kwargs", "node", "document")
+
+# A model call below one of these is the tool's or the retriever's, not a turn of the chat.
+_SIDE_TRIPS = ("tool", "retrieve")
+
+
+def beneath(trace: "Trace", spans: set[Span]) -> set[Span]:
+    """All spans that have one of `spans` above them."""
+    found: set[Span] = set()
+    for span in trace.parents_first:
+        if span.parent in spans or span.parent in found:
+            found.add(span)
+    return found
+
+
+def distinct(trace: "Trace") -> list[Span]:
+    calls = [span for span in trace.spans if span.step == "generate"]
+    if len(calls) < 2:
+        return calls
+    wrapper: dict[Span | None, Span | None] = {}
+    for span in trace.parents_first:
+        if (parent := span.parent) and parent.step not in _SIDE_TRIPS:
+            wrapper[span] = parent if parent.step == "generate" else wrapper.get(parent)
+    inside: dict[Span, list[Span]] = {}
+    for call in calls:
+        if outer := wrapper.get(call):
+            inside.setdefault(outer, []).append(call)
+    repeats: set[Span] = set()
+    for outer, inner in inside.items():
+        # The inner spans are nearer the wire, unless the content is on the outer one only.
+        is_inner_better = any(call.prompt or call.reply for call in inner)
+        repeats.update([outer] if is_inner_better else inner)
+    kept: list[Span] = []
+    for call in calls:
+        if call not in repeats and not (kept and _are_twins(kept[-1], call)):
+            kept.append(call)
+    return kept
+
+
+def conversation(trace: "Trace") -> list[Span]:
+    """The calls that the run made itself, rather than through a tool or a retriever."""
+    calls = trace.model_calls
+    if len(calls) < 2:
+        return calls
+    aside = beneath(trace, {span for span in trace.spans if span.step in _SIDE_TRIPS})
+    return [call for call in calls if call not in aside] or calls
+
+
+def last(trace: "Trace") -> Span | None:
+    calls = conversation(trace)
+    return calls[-1] if calls else None
+
+
+def retrievals(trace: "Trace") -> list[tuple[Span, list[str] | None]]:
+    """Each retrieval with its texts. Of nested ones, the outermost that has them counts."""
+    found = [
+        (span, [] if span.status == "error" else _texts(span.documents))
+        for span in trace.spans
+        if span.step == "retrieve"
+    ]
+    if len(found) < 2:
+        return found
+    known = {span for span, documents in found if documents is not None}
+    repeats = beneath(trace, known)
+    above_known: set[Span | None] = set()
+    for span in reversed(trace.parents_first):
+        if span in known or span in above_known:
+            above_known.add(span.parent)
+    return [
+        (span, documents)
+        for span, documents in found
+        if span not in repeats and (span in known or span not in above_known)
+    ]
+
+
+def _texts(documents: list[Any] | None) -> list[str] | None:
+    """One entry for each text part. None if the documents were recorded without their text."""
+    if documents is None:
+        return None
+    texts: list[str] = []
+    is_any_bare = False
+    for document in documents:
+        if type(document) is not dict:
+            texts.append("" if document is None else context_text(document))
+        elif type(content := document.get("content")) is str:
+            texts.append(content)
+        elif type(content) is list:
+            texts += [context_text(p) for p in content if type(p) is not dict or "media" not in p]
+        elif document.keys() <= _REFERENCE_FIELDS:
+            is_any_bare = True
+        else:
+            inner = first_value(document, _WRAPPERS)
+            texts.append(context_text(inner if type(inner) is dict else document))
+    texts = list(filter(None, texts))
+    return None if is_any_bare and not texts else texts
+
+
+def _are_twins(first: Span, second: Span) -> bool:
+    """Two instrumentors that do not see each other's spans record one call side by side."""
+    if first.scope_name == second.scope_name or (first.end_time_ns or 0) <= second.start_time_ns:
+        return False
+    said = [
+        ([m["content"] for m in span.reply if m["content"]], [c["name"] for c in span.tool_calls])
+        for span in (first, second)
+    ]
+    return said[0] == said[1] or not second.prompt

@@ -1,0 +1,157 @@
+"""Turn the selected traces of a store into rows."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from tracegrade import attributes
+from tracegrade.configfile import validate
+from tracegrade.extractors import names, planning, steps
+from tracegrade.extractors.config import FlowExtractors, Source, sources_by_flow
+from tracegrade.extractors.picking import Picker, is_worth_a_row
+from tracegrade.extractors.reading import Loaded, Reader, StoreLike
+from tracegrade.extractors.rows import Call, row_of
+from tracegrade.extractors.selection import Selection, Tally
+from tracegrade.extractors.trace import Trace
+from tracegrade.rows import Row
+
+BATCH_ROWS = 1000
+_NAMES_NOTED = 3
+
+
+def extract_rows(
+    store: StoreLike,
+    selection: Selection | None = None,
+    extractors: Iterable[FlowExtractors | Mapping[str, Any]] = (),
+) -> "Extraction":
+    """Plan an extraction. Iterate over the result for batches of rows.
+
+    `extractors` are entries of `evaluators:` in evals.yaml, where a function of a Trace may
+    stand for a step. A flow, label or step that is nowhere in the store raises a UsageError.
+    """
+    entries = [validate(FlowExtractors, entry, "extractors") for entry in extractors]
+    return Extraction(Reader(store), selection or Selection(), sources_by_flow(entries))
+
+
+class Extraction:
+    """Batches of rows, read as they are asked for, once. `tally` says what was left out."""
+
+    def __init__(
+        self, reader: Reader, selection: Selection, sources: dict[str | None, dict[str, Source]]
+    ) -> None:
+        self.tally = Tally()
+        self._reader, self._selection = reader, selection
+        self._picker = Picker(selection)
+        self._sources = {flow: _loaded(fields) for flow, fields in sources.items()}
+        self._traces = planning.plan(reader.connection, selection, self.tally)
+        if self.tally.traces:
+            names.check_sources(reader, selection, sources, self.tally)
+        else:
+            self._check_names()
+        self._batches = self._read()
+
+    def __iter__(self) -> Iterator[list[Row]]:
+        return self._batches
+
+    def rows(self) -> Iterator[Row]:
+        return (row for batch in self for row in batch)
+
+    def _read(self) -> Iterator[list[Row]]:
+        tally, most = self.tally, self._selection.max_rows
+        chunks = planning.chunks(self._traces, most and most + 1)
+        with self._reader.connection:
+            loads = self._reader.read_ahead(chunks, with_usage=True)
+            try:
+                for batch in (batch for loaded in loads for batch in self._batches_of(loaded)):
+                    if most and tally.rows + len(batch) > most:
+                        tally.was_cut = True
+                        del batch[most - tally.rows :]
+                    tally.rows += len(batch)
+                    tally.rows_with_warnings += sum(1 for row in batch if row.warnings)
+                    if batch:
+                        yield batch
+                    if tally.was_cut:
+                        return
+            finally:
+                loads.close()
+            if tally.traces and not tally.rows and not tally.without_steps:
+                self._check_names()
+
+    def _batches_of(self, loaded: Loaded) -> Iterator[list[Row]]:
+        calls = loaded.calls()
+        batch: list[Row] = []
+        for trace in loaded.traces():
+            self.tally.traces_read += 1
+            batch += self._rows(trace, calls.get(trace.trace_id, ()))
+            if len(batch) >= BATCH_ROWS:
+                yield batch
+                batch = []
+        yield batch
+
+    def _rows(self, trace: Trace, calls: Sequence[Call]) -> list[Row]:
+        rows: list[Row] = []
+        taken: set[str] = set()
+        call_of_span = None
+        for run in self._picker.runs(trace):
+            sources = self._sources_of(run)
+            if not is_worth_a_row(run, sources):
+                self.tally.without_steps += 1
+                if len(self.tally.names_without_steps) < _NAMES_NOTED:
+                    self.tally.names_without_steps.add(run.name)
+                continue
+            used = calls
+            if len(run.spans) < len(trace.spans):
+                call_of_span = call_of_span or {call[0]: call for call in calls}
+                used = [call_of_span[s.span_id] for s in run.spans if s.span_id in call_of_span]
+            row = row_of(run, self._test_case_id(run, taken), sources, used)
+            taken.add(row.test_case_id)
+            if self._selection.step is None:
+                row.reference = run.root.json(attributes.REFERENCE)
+            if trace.root.parent_span_id is not None or len(trace.tops) > 1:
+                row.warnings += self._gaps(trace, run)
+            rows.append(row)
+        return rows[::-1] if self._selection.max_rows else rows
+
+    def _sources_of(self, run: Trace) -> Mapping[str, Source]:
+        if len(self._sources) > 1:
+            for flow, sources in self._sources.items():
+                if flow is not None and run.is_named(flow):
+                    return sources
+        return self._sources[None]
+
+    def _test_case_id(self, run: Trace, taken: set[str]) -> str:
+        """The same in every extraction, even if more flows of the trace arrive in between."""
+        root = run.root
+        if self._selection.step is None:
+            is_whole_trace = root.step != "flow" or root.parent_span_id is None
+            given = root.text(attributes.TEST_CASE_ID) or (is_whole_trace and run.trace_id)
+            if given and given not in taken:
+                return given
+        return f"{run.trace_id}-{root.span_id}"
+
+    def _gaps(self, trace: Trace, run: Trace) -> list[str]:
+        """Warnings of spans that never arrived."""
+        adrift = [
+            top
+            for top in trace.tops
+            if top.parent_span_id is not None
+            and (top.flags or 0) & planning.REMOTE_PARENT != planning.REMOTE_PARENT
+        ]
+        is_asked_for = self._selection.flow is not None and run.flow is not None
+        if len(adrift) == len(trace.tops) and not is_asked_for:
+            return ["The trace's top span never arrived, so this row may be incomplete."]
+        if len(run.tops) > 1 and any(top is not run.tops[0] for top in adrift):
+            return ["A span of this trace never arrived; those below it are included."]
+        return []
+
+    def _check_names(self) -> None:
+        selection = self._selection
+        # A reader that follows new traces must outlast the moments when there are none.
+        if not self.tally.waiting and selection.received_after is None:
+            names.check_selection(self._reader, selection)
+
+
+def _loaded(sources: Mapping[str, Source]) -> dict[str, Source]:
+    return {
+        field: source.model_copy(update={"python": steps.function_of(source)})
+        for field, source in sources.items()
+    }

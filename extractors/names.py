@@ -1,0 +1,83 @@
+"""Refuse a flow, label or step that is nowhere in the store, and name the nearest ones."""
+
+from collections.abc import Mapping
+
+from tracegrade.errors import UnknownNameError, UsageError
+from tracegrade.extractors.config import Source
+from tracegrade.extractors.planning import has_label, is_named
+from tracegrade.extractors.reading import Reader
+from tracegrade.extractors.selection import Selection, Tally
+from tracegrade.extractors.survey import recent_runs
+
+# Span names can hold ids, and the nearest are sought among the commonest.
+_MOST_NAMES = 5000
+
+
+def check_selection(reader: Reader, selection: Selection) -> None:
+    """Find out why a selection gave nothing, which is no error if all its names exist."""
+    if (flow := selection.flow) is not None:
+        flows = _commonest(reader, "flow", "all_traces")
+        if flow not in flows and not _has_run(reader, flow):
+            if _exists(reader, is_named(flow)):
+                raise UsageError(
+                    f"{flow!r} only runs inside other flows. For a row of each such run, "
+                    f"write --step {flow!r}."
+                )
+            raise UnknownNameError("flow", flow, flows)
+    if (label := selection.label) is not None and not _exists(reader, has_label(label)):
+        labels = [*_commonest(reader, "label"), *_commonest(reader, "resource_label")]
+        raise UnknownNameError("label", label, labels)
+    if selection.step is not None:
+        _check_step(reader, selection.step, flow)
+
+
+def check_sources(
+    reader: Reader,
+    selection: Selection,
+    sources: Mapping[str | None, Mapping[str, Source]],
+    tally: Tally,
+) -> None:
+    """The whole store is searched, since a step need not run in the few traces selected."""
+    wanted = selection.step or selection.flow
+    for flow, fields in sources.items():
+        if not fields:
+            continue
+        is_stored = flow is None or _exists(reader, is_named(flow))
+        if flow and not is_stored and not _has_run(reader, flow):
+            tally.unknown_flows.append(flow)
+            continue
+        if wanted is None or flow == wanted or (flow is None and wanted not in sources):
+            for field, source in fields.items():
+                is_inherited = flow is not None and sources[None].get(field) is source
+                if source.step:
+                    _check_step(reader, source.step, None if is_inherited else flow)
+
+
+def _check_step(reader: Reader, step: str, flow: str | None) -> None:
+    of_flow = "true"
+    if flow is not None:
+        of_flow = f"trace_id IN (SELECT trace_id FROM stored.spans WHERE {is_named(flow)})"
+    if _exists(reader, f"{is_named(step)} AND {of_flow}"):
+        return
+    # The user's dialects may name spans otherwise than the store does.
+    runs = list(recent_runs(reader, Selection(flow)))
+    if any(run.find(step) for run in runs) or (runs and all(run.error for run in runs)):
+        return
+    names = _commonest(reader, "step_name", f"stored.spans WHERE {of_flow}")
+    names += [span.step_name for run in runs for span in run.spans]
+    raise UnknownNameError("step", step, names, where=f"in the flow {flow!r}" if flow else "")
+
+
+def _has_run(reader: Reader, flow: str) -> bool:
+    return any(recent_runs(reader, Selection(flow)))
+
+
+def _exists(reader: Reader, condition: str) -> bool:
+    with reader.connection.cursor() as cursor:
+        return bool(cursor.sql(f"SELECT 1 FROM stored.spans WHERE {condition} LIMIT 1").fetchall())
+
+
+def _commonest(reader: Reader, column: str, rows: str = "stored.spans") -> list[str]:
+    query = f"SELECT {column} FROM {rows} GROUP BY 1 ORDER BY count(*) DESC LIMIT {_MOST_NAMES}"
+    with reader.connection.cursor() as cursor:
+        return [name for (name,) in cursor.sql(query).fetchall() if name is not None]

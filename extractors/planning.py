@@ -1,0 +1,186 @@
+"""Pick the traces of a selection from the light columns alone, and divide them into chunks."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tracegrade import attributes
+from tracegrade.dialects import added_dialects
+from tracegrade.errors import UsageError
+from tracegrade.extractors.selection import PATIENCE, Selection, Tally
+from tracegrade.moments import parse_moment
+from tracegrade.store.sql.text import literal
+
+#: A chunk is all of the traces that is in memory at once, beside the next being read.
+CHUNK_BYTES = 48 << 20
+_SPAN_OVERHEAD_BYTES = 700
+_LOG_RECORD_BYTES = 3000
+
+#: The OTLP flags that say "it is known whether the parent is remote, and it is".
+REMOTE_PARENT = 0x300
+
+# Up to so many ids are spelt out in a query, where bloom filters can use them.
+_FEW_IDS = 32
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Traces to read together, and the times, in microseconds, between which to look."""
+
+    trace_ids: pa.Array
+    span_times: tuple[int, int] | None
+    #: None if these traces have no log records.
+    log_times: tuple[int, int] | None
+
+
+def among(cursor: duckdb.DuckDBPyConnection, trace_ids: Collection[str] | pa.Array) -> str:
+    """A condition that holds for the rows of these traces."""
+    ids = trace_ids if isinstance(trace_ids, pa.Array) else pa.array(list(trace_ids), pa.string())
+    if len(ids) <= _FEW_IDS:
+        return f"trace_id IN ({', '.join(map(literal, ids.to_pylist())) or 'NULL'})"
+    cursor.register("wanted", pa.table({"trace_id": ids}))
+    return "trace_id IN (FROM wanted)"
+
+
+def is_named(name: str) -> str:
+    return f"(step_name = {literal(name)} OR name = {literal(name)})"
+
+
+def has_label(label: str) -> str:
+    return f"(label = {literal(label)} OR resource_label = {literal(label)})"
+
+
+def plan(connection: duckdb.DuckDBPyConnection, selection: Selection, tally: Tally) -> pa.Table:
+    """The traces that may give rows, in the order of the rows. Counts those that may not."""
+    with connection.cursor() as cursor:
+        query = _query(cursor, selection)
+        try:
+            traces = cursor.sql(query).to_arrow_table()
+        except duckdb.Error as error:
+            if not selection.where or isinstance(error, duckdb.IOException):
+                raise
+            raise UsageError(_explain(cursor, selection.where, error)) from None
+    tally.not_traffic = pc.sum(pc.invert(traces["is_traffic"]), min_count=0).as_py()
+    is_waiting = pc.and_not(traces["is_traffic"], traces["is_ready"])
+    tally.waiting = traces["trace_id"].filter(is_waiting).to_pylist()
+    traces = traces.filter(pc.and_(traces["is_traffic"], traces["is_ready"]))
+    tally.traces = len(traces)
+    direction = "descending" if selection.max_rows else "ascending"
+    return traces.sort_by([("first_span", direction), ("trace_id", direction)])
+
+
+def chunks(traces: pa.Table, first_count: int | None = None) -> Iterator[Chunk]:
+    """With `first_count`, they begin that small and double, for a reader who may stop early."""
+    ends = np.cumsum(traces["bytes"].to_numpy())
+    start, most = 0, first_count or len(traces)
+    while start < len(traces):
+        fitting = np.searchsorted(ends, (ends[start - 1] if start else 0) + CHUNK_BYTES, "right")
+        part = traces.slice(start, min(most, max(1, int(fitting) - start)))
+        yield Chunk(part["trace_id"].combine_chunks(), _range(part, "span"), _range(part, "log"))
+        start, most = start + len(part), min(most * 2, len(traces))
+
+
+def _range(traces: pa.Table, of: str) -> tuple[int, int] | None:
+    first, last = pc.min(traces[f"first_{of}"]).as_py(), pc.max(traces[f"last_{of}"]).as_py()
+    return None if first is None else (first, last)
+
+
+def _query(cursor: duckdb.DuckDBPyConnection, selection: Selection) -> str:
+    of_trace = " AND ".join(_trace_conditions(cursor, selection))
+    ready = [
+        f"bool_or(parent_span_id IS NULL OR imported OR flags & {REMOTE_PARENT} = {REMOTE_PARENT})",
+        f"max(received_at) < {_moment(datetime.now(UTC) - PATIENCE)}",
+    ]
+    if selection.flow is not None:
+        ready.append(f"bool_or({is_named(selection.flow)})")
+    origins = [attributes.ORIGIN_EVALUATOR]
+    if selection.label is None and selection.trace_ids is None:
+        origins.append(attributes.ORIGIN_EVAL_FLOW)
+    return f"""
+        SELECT
+            trace_id, is_ready, is_traffic, first_span, last_span, first_log, last_log,
+            (bytes + coalesce(records, 0) * {_LOG_RECORD_BYTES})::BIGINT AS bytes
+        FROM (
+            SELECT
+                trace_id,
+                coalesce({" OR ".join(ready)}, false) AS is_ready,
+                bool_or(origin IN ({", ".join(map(literal, origins))})) IS NOT true AS is_traffic,
+                epoch_us(min(start_time)) AS first_span,
+                epoch_us(max(start_time)) AS last_span,
+                sum(coalesce(attribute_bytes, 0) + {_SPAN_OVERHEAD_BYTES}) AS bytes
+            FROM stored.spans
+            WHERE {of_trace} AND {_matching_where(selection)}
+            GROUP BY trace_id
+            HAVING {" AND ".join(_conditions_on_all_spans(selection))}
+        ) LEFT JOIN (
+            SELECT
+                trace_id,
+                epoch_us(min(time)) AS first_log,
+                epoch_us(max(time)) AS last_log,
+                count(*) AS records
+            FROM stored.logs WHERE {of_trace} GROUP BY trace_id
+        ) USING (trace_id)
+    """
+
+
+def _trace_conditions(cursor: duckdb.DuckDBPyConnection, selection: Selection) -> Iterator[str]:
+    yield "true"
+    if selection.trace_ids is not None:
+        yield among(cursor, [trace_id.lower() for trace_id in selection.trace_ids])
+    if selection.shard:
+        yield f"md5_number_lower(trace_id) % {selection.shard[1]:d} = {selection.shard[0]:d}"
+    for column, sign, moment in (
+        ("start_time", ">=", selection.since),
+        ("start_time", "<", selection.until),
+        ("received_at", ">", selection.received_after),
+    ):
+        if moment is not None:
+            spans = f"stored.spans WHERE {column} {sign} {_moment(moment)}"
+            yield f"trace_id IN (SELECT trace_id FROM {spans})"
+
+
+def _matching_where(selection: Selection) -> str:
+    if not selection.where:
+        return "true"
+    condition = selection.where.strip().rstrip(";")
+    try:
+        # As one expression, it cannot end the query or leak out of its brackets.
+        duckdb.SQLExpression(condition)
+    except duckdb.Error as error:
+        raise UsageError(f"--where is not an SQL condition: {_first_line(error)}") from None
+    return f"trace_id IN (SELECT trace_id FROM traces WHERE (\n{condition}\n))"
+
+
+def _conditions_on_all_spans(selection: Selection) -> Iterator[str]:
+    yield "true"
+    if selection.received_until is not None:
+        yield f"max(received_at) <= {_moment(selection.received_until)}"
+    if added_dialects():
+        return  # The stored names and labels may be from before those dialects.
+    # A trace that is not ready may yet get its name and its label, which are on the top span.
+    if selection.flow is not None:
+        yield f"(bool_or({is_named(selection.flow)}) OR NOT is_ready)"
+    if selection.label is not None:
+        unlabelled = "count(label) + count(resource_label) = 0"
+        yield f"(bool_or({has_label(selection.label)}) OR (NOT is_ready AND {unlabelled}))"
+    if selection.step is not None:
+        yield f"(bool_or({is_named(selection.step)}) OR NOT is_ready)"
+
+
+def _moment(moment: Any) -> str:
+    return f"TIMESTAMPTZ {literal(parse_moment(moment).isoformat())}"
+
+
+def _explain(cursor: duckdb.DuckDBPyConnection, where: str, error: duckdb.Error) -> str:
+    columns = ", ".join(cursor.sql("FROM traces").columns)
+    return f"--where {where!r} failed: {_first_line(error)} The columns of `traces`: {columns}."
+
+
+def _first_line(error: duckdb.Error) -> str:
+    return str(error).splitlines()[0].rstrip(".!") + "."

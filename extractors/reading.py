@@ -1,0 +1,196 @@
+"""Read traces out of a store, a chunk at a time."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tracegrade.dialects import (
+    FACTS_VERSION,
+    SPAN_FACTS,
+    Span,
+    added_dialects,
+    all_dialects,
+    span_facts,
+)
+from tracegrade.dialects.columns import Columns
+from tracegrade.dialects.own import PLAIN
+from tracegrade.errors import UsageError
+from tracegrade.extractors import tree
+from tracegrade.extractors.planning import Chunk, among
+from tracegrade.extractors.rows import Call
+from tracegrade.extractors.trace import Trace
+from tracegrade.store import Store
+from tracegrade.store.sql import connect, narrow
+from tracegrade.store.sql.text import literal
+
+StoreLike: TypeAlias = Store | str | os.PathLike[str] | None
+
+_HEAVY_COLUMNS = ["attributes", "events", "resource"]
+_LIGHT_COLUMNS = [
+    *("trace_id", "span_id", "parent_span_id", "name", "flags", "status", "status_message"),
+    *("start_time", "end_time", "start_time_ns", "end_time_ns", "received_at"),
+    *("dropped_attributes", "dropped_events", "scope_name", "scope_version"),
+    *SPAN_FACTS.names,
+]
+_SPAN_COLUMNS = ", ".join(_LIGHT_COLUMNS + _HEAVY_COLUMNS)
+_LOG_COLUMNS = "trace_id, span_id, time_ns, position, event_name, body, attributes"
+_USAGE = """
+    SELECT trace_id, span_id, input_tokens, output_tokens, cost_usd, status = 'error'
+    FROM internal.priced_calls ORDER BY start_time, span_id
+"""
+_SHORTEST_ID_PREFIX = 6
+
+
+@dataclass
+class Loaded:
+    """A chunk, still in Arrow."""
+
+    trace_ids: pa.Array
+    spans: pa.RecordBatch
+    logs: pa.Table | None
+    usage: pa.Table | None = None
+
+    def traces(self) -> Iterator[Trace]:
+        """In the order of the ids. Only positions are sorted, never the spans' content."""
+        spans = self.spans
+        rank = pc.index_in(spans["trace_id"], self.trace_ids).to_numpy()
+        # JavaScript's start times are whole milliseconds. Of equal ones, the first sent was first.
+        times = [
+            spans[name].cast(pa.int64()).fill_null(0) for name in ("received_at", "start_time_ns")
+        ]
+        order = np.lexsort([*(column.to_numpy() for column in times), rank])
+        bounds = np.searchsorted(rank[order], np.arange(len(self.trace_ids) + 1)).tolist()
+
+        columns = Columns(spans, self.logs)
+        by_name = {dialect.name: dialect for dialect in all_dialects()}
+        dialects = [by_name.get(name, PLAIN) for name in columns["dialect"]]
+        ids, steps, positions = columns["span_id"], columns["step"], order.tolist()
+        parent_ids = spans["parent_span_id"].take(order).to_pylist()
+        for trace_id, start, end in zip(
+            self.trace_ids.to_pylist(), bounds, bounds[1:], strict=False
+        ):
+            if start < end:  # A trace may be deleted between the plan and the read.
+                own = [
+                    Span(columns, at, ids[at], steps[at], dialects[at])
+                    for at in positions[start:end]
+                ]
+                yield Trace(trace_id, own, *tree.link(own, parent_ids[start:end]))
+
+    def calls(self) -> dict[str, list[Call]]:
+        """The real model calls of each trace."""
+        by_trace: dict[str, list[Call]] = {}
+        if self.usage is not None:
+            trace_ids, *facts = (column.to_pylist() for column in self.usage.columns)
+            for trace_id, call in zip(trace_ids, zip(*facts, strict=True), strict=True):
+                by_trace.setdefault(trace_id, []).append(call)
+        return by_trace
+
+
+class Reader:
+    """Each chunk is a query of its own, so a slow consumer holds no file of the store open."""
+
+    def __init__(self, store: StoreLike) -> None:
+        self.store = Store.open(store)
+        self.connection = connect(self.store, enable_external_file_cache=False)
+        files = self.store.spans.snapshot().files
+        self._refills = bool(added_dialects()) or any(f.revision != FACTS_VERSION for f in files)
+
+    def read_ahead(self, chunks: Iterable[Chunk], *, with_usage: bool) -> Iterator[Loaded]:
+        """DuckDB reads the next chunk while Python works on this one."""
+        with ThreadPoolExecutor(1, "tracegrade-read") as background:
+            reads = (background.submit(self._read, chunk, with_usage) for chunk in chunks)
+            pending = list(itertools.islice(reads, 1))
+            while pending:
+                ready = [pending.pop().result()]
+                pending += itertools.islice(reads, 1)
+                yield ready.pop()
+
+    def trace(self, trace_id: str) -> Trace:
+        with self.connection.cursor() as cursor:
+            wanted = among(cursor, [trace_id])
+            spans = cursor.sql(
+                f"""
+                WITH finished AS (SELECT {_SPAN_COLUMNS} FROM stored.spans WHERE {wanted})
+                FROM finished UNION ALL
+                SELECT {_SPAN_COLUMNS} FROM stored.open_spans
+                WHERE {wanted} AND span_id NOT IN (SELECT span_id FROM finished)
+                """
+            ).to_arrow_table()
+            if not len(spans):
+                raise UsageError(f"There is no trace {trace_id} in {self.store.location}.")
+            logs = cursor.sql(f"SELECT {_LOG_COLUMNS} FROM stored.logs WHERE {wanted}")
+            loaded = Loaded(pa.array([trace_id]), self._batch(spans), logs.to_arrow_table())
+        return next(loaded.traces())
+
+    def whole_id(self, text: str) -> str:
+        """An id as people paste it: in any case, with dashes or a prefix, or only its start."""
+        start = re.sub("^(0x|tr-)|-", "", text.strip().lower())
+        if not re.fullmatch(f"[0-9a-f]{{{_SHORTEST_ID_PREFIX},32}}", start):
+            raise UsageError(
+                f"{text!r} is not a trace id. Give its 32 hexadecimal digits, "
+                f"or at least the first {_SHORTEST_ID_PREFIX}."
+            )
+        if len(start) == 32:
+            return start
+        with self.connection.cursor() as cursor:
+            found = cursor.sql(
+                f"SELECT DISTINCT trace_id FROM internal.spans "
+                f"WHERE starts_with(trace_id, {literal(start)}) ORDER BY 1 LIMIT 4"
+            ).fetchall()
+        if len(found) > 1:
+            raise UsageError(f"Several traces begin {start}: {', '.join(row[0] for row in found)}.")
+        return found[0][0] if found else start
+
+    def _read(self, chunk: Chunk, with_usage: bool) -> Loaded:
+        with self.connection.cursor() as cursor:
+            wanted = among(cursor, chunk.trace_ids)
+            spans = _between(cursor, _SPAN_COLUMNS, "spans", "start_time", chunk.span_times, wanted)
+            logs = None
+            if chunk.log_times:
+                logs = _between(cursor, _LOG_COLUMNS, "logs", "time", chunk.log_times, wanted)
+        loaded = Loaded(chunk.trace_ids, self._batch(spans), logs)
+        if with_usage:
+            light = pa.Table.from_batches([loaded.spans.select(_LIGHT_COLUMNS)])
+            with narrow(self.connection, spans=light) as cursor:
+                loaded.usage = cursor.sql(_USAGE).to_arrow_table()
+        return loaded
+
+    def _batch(self, spans: pa.Table) -> pa.RecordBatch:
+        spans = spans.combine_chunks()
+        if self._refills:
+            facts = span_facts(spans)
+            for name in SPAN_FACTS.names:
+                spans = spans.set_column(spans.schema.get_field_index(name), name, facts[name])
+        batches = spans.to_batches()
+        return batches[0] if batches else pa.RecordBatch.from_pylist([], spans.schema)
+
+
+def load_trace(store: StoreLike, trace_id: str) -> Trace:
+    """One whole trace, unfinished spans included. The first digits of its id are enough."""
+    reader = Reader(store)
+    with reader.connection:
+        return reader.trace(reader.whole_id(trace_id))
+
+
+def _between(
+    cursor: duckdb.DuckDBPyConnection,
+    columns: str,
+    table: str,
+    time: str,
+    times: tuple[int, int] | None,
+    wanted: str,
+) -> pa.Table:
+    if times:
+        wanted += (
+            f" AND {time} BETWEEN make_timestamptz({times[0]}) AND make_timestamptz({times[1]})"
+        )
+    return cursor.sql(f"SELECT {columns} FROM stored.{table} WHERE {wanted}").to_arrow_table()
