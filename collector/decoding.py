@@ -1,6 +1,7 @@
 """Protobuf request bodies to one table of `wire.SPANS` or `wire.LOGS`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from tracegrade.collector import columns, records
 from tracegrade.collector.columns import Indices, Mask
-from tracegrade.collector.messages import to_arrow
+from tracegrade.collector.messages import check_field_count, to_arrow
 from tracegrade.collector.redaction import Redaction
 from tracegrade.collector.refusals import MalformedError
 from tracegrade.collector.signals import TRACES, Signal
@@ -37,8 +38,14 @@ def decode_protobuf(
     bodies: Sequence[bytes], signal: Signal, redaction: Redaction, *, imported: bool
 ) -> Decoded:
     """Decode several requests at once. Raises a RefusalError if any of them deserves one."""
-    try:
+    with malformed_if_undecodable(signal):
         return _decode(bodies, signal, redaction, imported)
+
+
+@contextmanager
+def malformed_if_undecodable(signal: Signal) -> Iterator[None]:
+    try:
+        yield
     except (ValueError, DecodeError) as error:
         cause = str(error).removeprefix("failed to decode Protobuf message: ")
         raise MalformedError(f"Not OTLP {signal.name} in protobuf: {cause}.") from None
@@ -48,7 +55,12 @@ def _decode(
     bodies: Sequence[bytes], signal: Signal, redaction: Redaction, imported: bool
 ) -> Decoded:
     schema = wire.SPANS if signal is TRACES else wire.LOGS
+    if len(bodies) > 1 or not imported:  # A file's owner may spend what memory it takes.
+        check_field_count(signal.message, bodies)
     resource_lists = to_arrow(signal.message, bodies).field(signal.resources)
+    counts = resource_lists.value_lengths().to_pylist()
+    if any(body and not count for body, count in zip(bodies, counts, strict=True)):
+        raise ValueError("it has only unknown fields")  # Many a short text parses so.
     resource_groups = resource_lists.flatten()
     scope_lists = resource_groups.field(signal.scopes)
     scope_groups = scope_lists.flatten()

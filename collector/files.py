@@ -15,9 +15,8 @@ import pyarrow as pa
 
 from tracegrade import jsontext
 from tracegrade.collector import genkit_files, otlp_json
-from tracegrade.collector.messages import camel_case
 from tracegrade.collector.refusals import MalformedError, RefusalError
-from tracegrade.collector.signals import LOGS, SIGNALS, TRACES, Signal
+from tracegrade.collector.signals import LOGS, TRACES, Signal
 from tracegrade.errors import UsageError
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -112,12 +111,9 @@ def _documents(stream: Any, name: str) -> Iterator[tuple[str, Any]]:
 
 
 def _requests_in(document: Any, place: str) -> Iterator[FileRequest]:
-    keys = document if isinstance(document, dict) else {}
-    if genkit_files.is_genkit_trace(keys):
-        document = keys = genkit_files.as_otlp_request(keys)
-    signals = [
-        s for s in SIGNALS.values() if s.resources in keys or camel_case(s.resources) in keys
-    ]
+    if genkit_files.is_genkit_trace(document):
+        document = genkit_files.as_otlp_request(document)
+    signals = otlp_json.signals_in(document)
     if not signals and document != {}:
         raise MalformedError("Not OTLP traces or logs: there is no resourceSpans or resourceLogs.")
     for signal in signals:

@@ -7,8 +7,12 @@ from tracegrade.collector.refusals import MalformedError
 from tracegrade.collector.values import as_otlp_pairs
 
 
-def is_genkit_trace(document: dict[str, Any]) -> bool:
-    return "traceId" in document and isinstance(document.get("spans"), dict)
+def is_genkit_trace(document: Any) -> bool:
+    return (
+        isinstance(document, dict)
+        and "traceId" in document
+        and isinstance(document.get("spans"), dict)
+    )
 
 
 def as_otlp_request(trace: dict[str, Any]) -> dict[str, Any]:

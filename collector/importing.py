@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tracegrade.collector.files import FileRequest, at_place, find_files, read_requests
-from tracegrade.collector.ingestion import BATCH_BYTES, Ingested, decode, ingest
+from tracegrade.collector.ingestion import Ingested, batches, ingest_batch
 from tracegrade.collector.redaction import DEFAULT_REDACTION, Redaction
-from tracegrade.collector.refusals import RefusalError
-from tracegrade.collector.signals import SIGNALS, TRACES
-from tracegrade.store import Store
+from tracegrade.collector.signals import ALL_SIGNALS, TRACES
+from tracegrade.store.store import Location, Store
 
 _BATCHES_IN_FLIGHT = 2
 
@@ -30,7 +29,7 @@ class Imported:
 
 
 def import_files(
-    store: Store | str | os.PathLike[str] | None,
+    store: Location,
     paths: Iterable[str | os.PathLike[str]],
     *,
     redaction: Redaction = DEFAULT_REDACTION,
@@ -45,51 +44,37 @@ def import_files(
     opened = Store.open(store, create=True)
     imported = Imported(files=len(files))
     pending: deque[tuple[list[FileRequest], Future[Ingested]]] = deque()
-
-    def count_oldest() -> None:
-        batch, result = pending.popleft()
-        _count(imported, batch, result.result())
-
     with ThreadPoolExecutor(_BATCHES_IN_FLIGHT) as workers:
         for batch in _batches(files, progress):
             if len(pending) == _BATCHES_IN_FLIGHT:
-                count_oldest()
-            pending.append((batch, workers.submit(_store, opened, batch, redaction)))
+                _count(imported, *pending.popleft())
+            bodies, signal = [request.body for request in batch], batch[0].signal
+            stored = workers.submit(ingest_batch, opened, bodies, signal, redaction, imported=True)
+            pending.append((batch, stored))
         while pending:
-            count_oldest()
+            _count(imported, *pending.popleft())
     return imported
 
 
 def _batches(
     files: list[Path], progress: Callable[[int, int | None], None]
 ) -> Iterator[list[FileRequest]]:
-    """Requests of one signal each, about BATCH_BYTES at a time."""
-    batches: dict[str, list[FileRequest]] = {name: [] for name in SIGNALS}
-    sizes = dict.fromkeys(batches, 0)
-    for done, path in enumerate(files):
-        progress(done, len(files))
-        for request in read_requests(path):
-            name = request.signal.name
-            if batches[name] and sizes[name] + len(request.body) > BATCH_BYTES:
-                yield batches[name]
-                batches[name], sizes[name] = [], 0
-            batches[name].append(request)
-            sizes[name] += len(request.body)
-    yield from filter(None, batches.values())
+    def requests() -> Iterator[FileRequest]:
+        for done, path in enumerate(files):
+            progress(done, len(files))
+            yield from read_requests(path)
+
+    for mixed in batches(requests(), lambda request: len(request.body)):
+        for signal in ALL_SIGNALS:
+            if batch := [request for request in mixed if request.signal is signal]:
+                yield batch
 
 
-def _store(store: Store, batch: list[FileRequest], redaction: Redaction) -> Ingested:
-    signal = batch[0].signal.name
-    try:
-        return ingest(store, [one.body for one in batch], signal=signal, redaction=redaction)
-    except RefusalError:
-        for request in batch:
-            with at_place(request.place):
-                decode([request.body], signal=signal)
-        raise
-
-
-def _count(imported: Imported, batch: list[FileRequest], result: Ingested) -> None:
+def _count(imported: Imported, batch: list[FileRequest], stored: Future[Ingested]) -> None:
+    result = stored.result()
+    for position, failure in result.failures.items():
+        with at_place(batch[position].place):
+            raise failure
     if batch[0].signal is TRACES:
         imported.spans += result.new
     else:

@@ -1,18 +1,29 @@
 """The one way in: HTTP, gRPC, files and in-process runs all end here."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import pyarrow as pa
 
 from tracegrade.collector import otlp_json
-from tracegrade.collector.decoding import Decoded, Rejection, decode_protobuf
+from tracegrade.collector.decoding import Rejection, decode_protobuf, malformed_if_undecodable
+from tracegrade.collector.messages import outline
 from tracegrade.collector.redaction import DEFAULT_REDACTION, Redaction
-from tracegrade.collector.signals import SIGNALS, TRACES, Encoding, SignalName
+from tracegrade.collector.signals import (
+    METRICS,
+    STORED_SIGNALS,
+    TRACES,
+    Encoding,
+    Signal,
+    SignalName,
+)
 from tracegrade.store import Store
 
 #: Request bytes decoded and committed together.
-BATCH_BYTES = 16 * 2**20
+BATCH_BYTES = 12 * 2**20
+
+Item = TypeVar("Item")
 
 
 @dataclass
@@ -21,12 +32,19 @@ class Ingested:
 
     new: int = 0
     duplicates: int = 0
-    #: By the position of the request.
+    #: Requests that were stored in part, and requests that were not stored, by their position.
     rejections: dict[int, Rejection] = field(default_factory=dict)
+    failures: dict[int, Exception] = field(default_factory=dict)
 
     @property
     def rejected(self) -> int:
         return sum(rejection.count for rejection in self.rejections.values())
+
+    def add(self, other: "Ingested", first_position: int) -> None:
+        self.new += other.new
+        self.duplicates += other.duplicates
+        self.rejections |= {first_position + at: why for at, why in other.rejections.items()}
+        self.failures |= {first_position + at: why for at, why in other.failures.items()}
 
 
 def ingest(
@@ -43,15 +61,12 @@ def ingest(
     `imported` says that their traces are whole, so that extraction does not wait for more spans.
     Raises a UsageError for a request that is not OTLP, and OSError if a commit fails.
     """
-    add = store.add_spans if SIGNALS[signal] is TRACES else store.add_logs
+    kind = STORED_SIGNALS[signal]
     total, done = Ingested(), 0
-    for batch in _batches(bodies):
-        decoded = _decode(batch, signal, encoding, redaction, imported)
-        if len(decoded.table):
-            added = add(decoded.table)
-            total.new += added.new
-            total.duplicates += added.duplicates
-        total.rejections |= {done + at: found for at, found in decoded.rejections.items()}
+    for batch in batches((as_protobuf(body, kind, encoding) for body in bodies), len):
+        total.add(ingest_batch(store, batch, kind, redaction, imported=imported), done)
+        for failure in total.failures.values():
+            raise failure
         done += len(batch)
     return total
 
@@ -65,26 +80,55 @@ def decode(
     imported: bool = True,
 ) -> pa.Table:
     """The rows that `ingest` would store, as a table of `wire.SPANS` or `wire.LOGS`."""
-    return _decode(list(bodies), signal, encoding, redaction, imported).table
+    kind = STORED_SIGNALS[signal]
+    encoded = [as_protobuf(body, kind, encoding) for body in bodies]
+    return decode_protobuf(encoded, kind, redaction, imported=imported).table
 
 
-def _decode(
-    bodies: list[bytes], name: SignalName, encoding: Encoding, redaction: Redaction, imported: bool
-) -> Decoded:
-    signal = SIGNALS[name]
-    if encoding == "json":
-        bodies = [otlp_json.to_protobuf(otlp_json.parse(body), signal) for body in bodies]
-    return decode_protobuf(bodies, signal, redaction, imported=imported)
+def as_protobuf(body: bytes, signal: Signal, encoding: Encoding) -> bytes:
+    return otlp_json.request_to_protobuf(body, signal) if encoding == "json" else body
 
 
-def _batches(bodies: Iterable[bytes]) -> Iterator[list[bytes]]:
-    batch: list[bytes] = []
-    size = 0
-    for body in bodies:
-        if batch and size + len(body) > BATCH_BYTES:
+def ingest_batch(
+    store: Store, bodies: Sequence[bytes], signal: Signal, redaction: Redaction, *, imported: bool
+) -> Ingested:
+    """Store protobuf requests in one commit. One that fails takes no other with it."""
+    try:
+        if signal is METRICS:
+            return Ingested(rejections=dict(enumerate(map(_reject_metrics, bodies))))
+        decoded = decode_protobuf(bodies, signal, redaction, imported=imported)
+        added = (store.add_spans if signal is TRACES else store.add_logs)(decoded.table)
+        return Ingested(added.new, added.duplicates, decoded.rejections)
+    except OSError:
+        raise
+    except Exception as error:
+        if len(bodies) == 1:
+            return Ingested(failures={0: error})
+    total, middle = Ingested(), len(bodies) // 2
+    for first, half in ((0, bodies[:middle]), (middle, bodies[middle:])):
+        total.add(ingest_batch(store, half, signal, redaction, imported=imported), first)
+    return total
+
+
+def _reject_metrics(body: bytes) -> Rejection:
+    with malformed_if_undecodable(METRICS):
+        metrics = outline(METRICS.message, [body])
+    for name in (METRICS.resources, METRICS.scopes, METRICS.records):
+        metrics = metrics.field(name).flatten()
+    kinds = [kind for kind in metrics.flatten() if pa.types.is_struct(kind.type)]
+    points = sum(len(kind.field("data_points").values) for kind in kinds)
+    return Rejection(points, "Metrics are not kept: tracegrade stores traces and logs only.")
+
+
+def batches(items: Iterable[Item], size: Callable[[Item], int]) -> Iterator[list[Item]]:
+    """Lists of up to BATCH_BYTES, or of one larger item."""
+    batch: list[Item] = []
+    total = 0
+    for item in items:
+        if batch and total + size(item) > BATCH_BYTES:
             yield batch
-            batch, size = [], 0
-        batch.append(body)
-        size += len(body)
+            batch, total = [], 0
+        batch.append(item)
+        total += size(item)
     if batch:
         yield batch

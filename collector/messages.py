@@ -5,67 +5,111 @@ values, as ptars takes no recursive type, and resources and scopes, which repeat
 distinct one is decoded only once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 import ptars
 import pyarrow as pa
 from google.protobuf import descriptor_pool, message_factory
-from google.protobuf.descriptor_pb2 import DescriptorProto, FileDescriptorProto
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto as Field
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from opentelemetry.proto.common.v1 import common_pb2
 from opentelemetry.proto.logs.v1 import logs_pb2
+from opentelemetry.proto.metrics.v1 import metrics_pb2
 from opentelemetry.proto.resource.v1 import resource_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-_FILES = [module.DESCRIPTOR for module in (common_pb2, resource_pb2, trace_pb2, logs_pb2)]
+from tracegrade.collector.refusals import TooLargeError
+
 LEFT_ENCODED = {"array_value", "kvlist_value", "resource", "scope"}
 
-
-def _redeclare(message: DescriptorProto) -> None:
-    for field in list(message.field):
-        if field.name.endswith("strindex"):  # Only profiles use these.
-            message.field.remove(field)
-        elif field.type == Field.TYPE_STRING or field.name in LEFT_ENCODED:
-            field.type = Field.TYPE_BYTES
-            field.ClearField("type_name")
-        elif field.type == Field.TYPE_ENUM:
-            field.type = Field.TYPE_INT32
-            field.ClearField("type_name")
-    for nested in message.nested_type:
-        _redeclare(nested)
+#: An empty span takes two bytes to send and hundreds to hold, so size alone bounds no memory.
+#: This counts declared fields: 16 for a span, 3 for an attribute.
+MAX_FIELDS = 6_000_000
+_MOST_FIELDS_A_BYTE = 8
 
 
-def _build_pool() -> Any:
+def _flatten(field: Field) -> bool:
+    if field.type == Field.TYPE_STRING or field.name in LEFT_ENCODED:
+        field.type = Field.TYPE_BYTES
+        field.ClearField("type_name")
+    elif field.type == Field.TYPE_ENUM:
+        field.type = Field.TYPE_INT32
+        field.ClearField("type_name")
+    return not field.name.endswith("strindex")  # Only profiles use these.
+
+
+def _outline(field: Field) -> bool:
+    """Keep only what leads to lists of messages, which can then be counted in little memory."""
+    leads_nowhere = field.name in {*LEFT_ENCODED, "value", "body", "status"}
+    return field.type == Field.TYPE_MESSAGE and not leads_nowhere
+
+
+_Change = Callable[[Field], bool]
+
+
+@cache
+def _redeclared(change: _Change) -> Any:
+    """A pool of the official messages, with the fields that `change` leaves and keeps."""
     pool = descriptor_pool.DescriptorPool()
-    for official in _FILES:
-        file = FileDescriptorProto.FromString(official.serialized_pb)
-        for message in file.message_type:
-            _redeclare(message)
+    for module in (common_pb2, resource_pb2, trace_pb2, logs_pb2, metrics_pb2):
+        file = FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
+        messages = list(file.message_type)
+        for message in messages:
+            messages += message.nested_type
+            for field in [field for field in message.field if not change(field)]:
+                message.field.remove(field)
+            if not any(field.HasField("oneof_index") for field in message.field):
+                del message.oneof_decl[:]
+            if change is _outline:
+                # ptars takes no message without fields.
+                message.field.add(name="unused", number=9999, type=Field.TYPE_BOOL)
         pool.Add(file)
     return pool
 
 
-_POOL = _build_pool()
+def _descriptor(official: Any, change: _Change) -> Any:
+    return _redeclared(change).FindMessageTypeByName(official.DESCRIPTOR.full_name)
 
 
 @cache
 def flat(official: Any) -> Any:
     """The redeclared class for an official message class."""
-    descriptor = _POOL.FindMessageTypeByName(official.DESCRIPTOR.full_name)
-    return message_factory.GetMessageClass(descriptor)
+    return message_factory.GetMessageClass(_descriptor(official, _flatten))
 
 
 @cache
-def _reader(official: Any) -> Any:
-    descriptor = flat(official).DESCRIPTOR
+def _reader(official: Any, change: _Change) -> Any:
+    descriptor = _descriptor(official, change)
     return ptars.HandlerPool([descriptor.file]).get_for_message(descriptor)
 
 
 def to_arrow(official: Any, encoded: Sequence[bytes]) -> pa.StructArray:
     """One struct for each encoded message. Raises ValueError if any is malformed."""
-    return _reader(official).list_to_record_batch(list(encoded)).to_struct_array()
+    return _reader(official, _flatten).list_to_record_batch(list(encoded)).to_struct_array()
+
+
+def outline(official: Any, encoded: Sequence[bytes]) -> pa.StructArray:
+    """Like `to_arrow`, with nothing but the lists of messages."""
+    return _reader(official, _outline).list_to_record_batch(list(encoded)).to_struct_array()
+
+
+def check_field_count(official: Any, encoded: Sequence[bytes]) -> None:
+    """Refuse messages that would take far more memory than their size suggests."""
+    if (
+        sum(map(len, encoded)) * _MOST_FIELDS_A_BYTE > MAX_FIELDS
+        and _count_fields(outline(official, encoded), official.DESCRIPTOR) > MAX_FIELDS
+    ):
+        raise TooLargeError("The request has too many records or values. Send smaller batches.")
+
+
+def _count_fields(structs: pa.StructArray, message: Any) -> int:
+    return len(structs) * len(message.fields) + sum(
+        _count_fields(structs.field(f.name).values, message.fields_by_name[f.name].message_type)
+        for f in structs.type
+        if pa.types.is_list(f.type)
+    )
 
 
 def camel_case(field_name: str) -> str:

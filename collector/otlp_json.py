@@ -4,6 +4,7 @@ Protobuf's own JSON parser would not do: it reads hex ids as base64, and is ten 
 """
 
 import base64
+import codecs
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -12,9 +13,9 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message_factory import GetMessageClass
 
 from tracegrade import jsontext
-from tracegrade.collector.messages import LEFT_ENCODED, flat
-from tracegrade.collector.refusals import MalformedError
-from tracegrade.collector.signals import Signal
+from tracegrade.collector.messages import LEFT_ENCODED, MAX_FIELDS, camel_case, flat
+from tracegrade.collector.refusals import MalformedError, TooLargeError
+from tracegrade.collector.signals import ALL_SIGNALS, Signal
 
 _Convert = Callable[[Any], Any]
 _IDS = ("trace_id", "span_id", "parent_span_id")
@@ -33,6 +34,21 @@ class _MisfitError(Exception):
 
     def __init__(self, value: Any, *path: str | int) -> None:
         self.value, self.path = value, list(path)
+
+
+def request_to_protobuf(body: bytes, signal: Signal) -> bytes:
+    if len(body) > MAX_FIELDS and body.count(b"{") + body.count(b"[") > MAX_FIELDS // 2:
+        raise TooLargeError("The request has too many records or values. Send smaller batches.")
+    document = parse(body.removeprefix(codecs.BOM_UTF8) or b"{}")
+    # Unknown fields are ignored, but a request sent to the wrong path must not pass as empty.
+    if (held := signals_in(document)) and signal not in held:
+        raise MalformedError(f"The request holds {held[0].name}, but was sent as {signal.name}.")
+    return to_protobuf(document, signal)
+
+
+def signals_in(document: Any) -> list[Signal]:
+    keys = document if isinstance(document, dict) else {}
+    return [s for s in ALL_SIGNALS if s.resources in keys or camel_case(s.resources) in keys]
 
 
 def parse(body: bytes | str) -> Any:

@@ -1,6 +1,15 @@
 """Why a request was not stored. Each transport turns these into its own status codes."""
 
+from google.rpc import code_pb2, status_pb2
+from google.rpc.error_details_pb2 import RetryInfo
+
 from tracegrade.errors import UsageError
+
+_HEADERS_BY_STATUS = {
+    401: {"www-authenticate": "Bearer"},
+    405: {"allow": "POST"},
+    408: {"connection": "close"},
+}
 
 
 class RefusalError(UsageError):
@@ -11,6 +20,17 @@ class RefusalError(UsageError):
     reason: str
     #: Seconds after which the sender should try again; None if that would not help.
     retry_after: int | None = None
+
+    @property
+    def http_headers(self) -> dict[str, str]:
+        retry = {"retry-after": str(self.retry_after)} if self.retry_after else {}
+        return _HEADERS_BY_STATUS.get(self.http_status, retry)
+
+    def as_status(self) -> status_pb2.Status:
+        status = status_pb2.Status(code=code_pb2.Code.Value(self.grpc_status), message=str(self))
+        if self.retry_after:
+            status.details.add().Pack(RetryInfo(retry_delay={"seconds": self.retry_after}))
+        return status
 
 
 class MalformedError(RefusalError):

@@ -12,7 +12,7 @@ from tracegrade import jsontext
 from tracegrade.collector import columns
 from tracegrade.collector.attributes import attribute_maps
 from tracegrade.collector.columns import Indices, Mask
-from tracegrade.collector.messages import camel_case, to_arrow
+from tracegrade.collector.messages import camel_case, check_field_count, to_arrow
 from tracegrade.collector.redaction import Redaction
 from tracegrade.collector.refusals import TooLargeError
 
@@ -57,6 +57,8 @@ def source_columns(
             "The request's resources and scopes, counted once for each of their records, are "
             f"over {MAX_REPEATED_BYTES // 2**20} MiB. Send smaller batches."
         )
+    check_field_count(Resource, resources.encoded)
+    check_field_count(InstrumentationScope, scopes.encoded)
     resource = to_arrow(Resource, resources.encoded)
     scope = to_arrow(InstrumentationScope, scopes.encoded)
     resource_maps = attribute_maps(resource.field("attributes"), redaction)

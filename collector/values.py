@@ -12,7 +12,7 @@ from typing import Any
 from opentelemetry.proto.common.v1 import common_pb2
 
 from tracegrade import jsontext
-from tracegrade.collector.messages import flat
+from tracegrade.collector.messages import check_field_count, flat
 
 #: Arrays and key-value lists inside each other. Protobuf's own parsers stop at about 32.
 MAX_NESTING = 40
@@ -52,18 +52,23 @@ def read_bytes(raw: bytes) -> Base64:
 
 
 def read_array(encoded: bytes, depth: int = 1) -> list[Any]:
-    if depth > MAX_NESTING:
-        raise TooDeepError
+    _check_limits(common_pb2.ArrayValue, encoded, depth)
     return [_read(value, depth) for value in _ArrayValue.FromString(encoded).values]
 
 
 def read_kvlist(encoded: bytes, depth: int = 1) -> dict[str, Any]:
-    if depth > MAX_NESTING:
-        raise TooDeepError
+    _check_limits(common_pb2.KeyValueList, encoded, depth)
     return {
         pair.key.decode(errors="replace"): _read(pair.value, depth)
         for pair in _KeyValueList.FromString(encoded).values
     }
+
+
+def _check_limits(message: Any, encoded: bytes, depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise TooDeepError
+    if len(encoded) > 2**20:
+        check_field_count(message, [encoded])
 
 
 def _read(value: Any, depth: int) -> Any:
