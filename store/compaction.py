@@ -53,8 +53,8 @@ def merge(
         merged = table.rewrite(files, refill=refill, on_part=go_on)
     except _OvertakenError:
         return []
-    except FileNotFoundError:
-        table.raise_unless_outdated(before)
+    except OSError as error:
+        table.raise_unless_swept(error, before)
         return []
     return merged if table.commit(Change(merged, files, changes_rows=False)) else []
 

@@ -7,6 +7,7 @@ Old entries are removed in ascending order. So while the entry last read is stil
 one has been removed, and a free number really is the next. Nothing here relies on a clock.
 """
 
+import math
 import random
 import threading
 import time
@@ -62,8 +63,9 @@ class Change:
 
 
 class DeltaLog:
-    def __init__(self, folder: Folder, spec: TableSpec) -> None:
-        self.folder = folder
+    def __init__(self, table_folder: Folder, spec: TableSpec) -> None:
+        self.folder = table_folder / "_delta_log"
+        self._table_folder = table_folder
         self._spec = spec
         self._lock = threading.RLock()
         self._snapshot = Snapshot()
@@ -99,8 +101,8 @@ class DeltaLog:
 
     def clean(self, older_than: float) -> int:
         """Remove what a checkpoint has made needless for this many seconds. Says how many files."""
-        before = time.time() - older_than
-        names = sorted(e.base_name for e in self.folder.entries() if e.mtime.timestamp() <= before)
+        before = time.time() - older_than if older_than else math.inf
+        names = sorted(entry.name for entry in self.folder.entries() if entry.modified <= before)
         kept = max((checkpoints.version_of(name) or 0 for name in names), default=0)
         needless = [name for name in names if name[:20].isdecimal() and int(name[:20]) < kept]
         if older_than:  # a young draft is about to become an entry
@@ -130,6 +132,8 @@ class DeltaLog:
             names = sorted(self.folder.names(), reverse=True)
             last = next((int(name[:20]) for name in names if name[:20].isdecimal()), None)
             if last is None:
+                if any(map(stamp_of, self._table_folder.names())):
+                    continue
                 self._snapshot, self._last_entry = Snapshot(), None
                 return
             first = next(filter(None, map(checkpoints.version_of, names)), 0)
@@ -143,26 +147,35 @@ class DeltaLog:
                 if self._snapshot.version >= last:
                     return
                 self._last_entry = None
-        raise self._damaged("an entry is missing")
+        raise self._damaged("entries are missing")
 
     def _add_entry(self, actions: list[Action]) -> bool:
         before = self._snapshot
         entry = "".join(f"{jsontext.dumps(action)}\n" for action in actions).encode()
         if before.version < 0:
             self.folder.make()
-        if not self.folder.create(_entry_name(before.version + 1), entry):
-            return False
+        is_ours = self.folder.create(_entry_name(before.version + 1), entry)
         try:
-            if self._last_entry is not None and self._entry(before.version) != self._last_entry:
+            # If a reply was lost and the request repeated, the entry in the way is our own.
+            found = entry if is_ours else self._entry(before.version + 1)
+            is_ours = found == entry
+            if (is_ours or found is None) and self._is_cleaned_past(before.version):
                 raise OSError("the log was cleaned while this writer was stalled")
         except OSError as error:
             raise OutcomeUnknownError(f"A commit to {self.folder.url()} failed: {error}") from error
+        if not is_ours:
+            return False
         self._snapshot, self._last_entry = before.after([actions], self._spec.schema), entry
         if self._snapshot.version and self._snapshot.version % CHECKPOINT_EVERY == 0:
             # The commit stands without it, and the next checkpoint makes up for this one.
             with suppress(OSError):
                 checkpoints.write(self.folder, self._snapshot)
         return True
+
+    def _is_cleaned_past(self, version: int) -> bool:
+        if version < 0:
+            return any(map(checkpoints.version_of, self.folder.names()))
+        return self._entry(version) != self._last_entry
 
     def _actions(self, change: Change, snapshot: Snapshot) -> list[Action]:
         now_ms, changes_rows = now_us() // 1000, change.changes_rows

@@ -33,8 +33,8 @@ def purge(table: Table, where: pc.Expression, on_part: Callable[[], None] = lamb
                 rest = table.rewrite(
                     [file] if count < file.rows else [], without=where, on_part=on_part
                 )
-            except FileNotFoundError:
-                table.raise_unless_outdated(snapshot)
+            except OSError as error:
+                table.raise_unless_swept(error, snapshot)
                 is_done = False
                 continue
             if table.commit(Change(rest, [file])):

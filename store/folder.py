@@ -1,10 +1,12 @@
 """A place for files: the few operations that a table needs from a disk or an object store."""
 
+import errno
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 from pyarrow import fs
@@ -17,8 +19,16 @@ class OutcomeUnknownError(OSError):
     """A write failed at a point where it may have taken effect all the same."""
 
 
+class Entry(NamedTuple):
+    name: str
+    size: int
+    modified: float
+
+
 class Folder:
     """A directory on a local disk. Whatever a method writes is on disk when it returns."""
+
+    is_remote = False
 
     def __init__(self, filesystem: fs.FileSystem, root: str) -> None:
         self.filesystem = filesystem
@@ -35,9 +45,13 @@ class Folder:
         """What people and other programs call a file, or this folder."""
         return self.path(name) if name else self.root
 
-    def entries(self, *, recursive: bool = False) -> list[fs.FileInfo]:
-        selector = fs.FileSelector(self.root, allow_not_found=True, recursive=recursive)
-        return self.filesystem.get_file_info(selector)
+    def entries(self) -> list[Entry]:
+        entries = []
+        for name in self.names():
+            with suppress(FileNotFoundError):
+                status = os.stat(self.path(name))
+                entries.append(Entry(name, status.st_size, status.st_mtime))
+        return entries
 
     def names(self) -> list[str]:
         """Like `entries`, without asking the disk about each."""
@@ -62,9 +76,14 @@ class Folder:
         Path(self.root).mkdir(exist_ok=True)
         _sync(os.path.dirname(self.root))
 
-    def sync(self) -> None:
-        """Make the folder's list of names durable, whichever process changed it."""
-        _sync(self.root)
+    def sync(self, name: str = "") -> None:
+        """Make a file durable, or else the folder's list of names, whoever wrote it."""
+        _sync(self.path(name))
+
+    def check_writable(self) -> None:
+        """Raise if commits could not be made safely here."""
+        if not os.access(self.root, os.W_OK):
+            raise PermissionError(errno.EACCES, "The store is not writable", self.root)
 
     def create(self, name: str, content: bytes) -> bool:
         """Write a whole file at once, unless the name is taken. Commits rest on this."""
@@ -91,10 +110,11 @@ class Folder:
         try:
             with self.filesystem.open_output_stream(self.path(name), buffer_size=1 << 20) as sink:
                 yield sink
-            _sync(self.path(name))
+            self.sync(name)
             self.sync()
         except BaseException:
-            self.remove(name)
+            with suppress(OSError):
+                self.remove(name)
             raise
 
     @contextmanager

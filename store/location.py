@@ -25,7 +25,7 @@ class Presence:
 
     def __init__(self, folder: Folder) -> None:
         self._descriptor: int | None = None
-        if isinstance(folder.filesystem, fs.LocalFileSystem):
+        if not folder.is_remote:
             # Where locks do not work, nobody is ever found to be alone.
             with suppress(OSError):
                 descriptor = os.open(folder.path(MARKER), os.O_RDONLY)
@@ -69,11 +69,19 @@ def open_folder(location: str | os.PathLike[str] | None, *, create: bool) -> Fol
         _create(folder)
     else:
         _check_format(text, marker)
+    if create:
+        folder.check_writable()
     return folder
 
 
 def _folder(location: str) -> Folder:
     scheme, is_url, _ = location.partition("://")
+    if is_url and scheme.lower() == "s3":
+        from tracegrade.store.s3 import S3Folder
+
+        return S3Folder.connect(location)
+    if location.startswith("s3:") and not is_url:
+        raise UsageError(f"{location} is not a store's URL. Write it like s3://bucket/prefix.")
     if is_url:
         raise UsageError(f"A store is a folder or an s3:// URL; {scheme}:// is not supported.")
     path = Path(location).expanduser().resolve()
@@ -92,7 +100,7 @@ def _is_empty(folder: Folder) -> bool:
 
 
 def _create(folder: Folder) -> None:
-    if isinstance(folder.filesystem, fs.LocalFileSystem):
+    if not folder.is_remote:
         # It will hold prompts, so it is for its owner alone and stays out of git.
         Path(folder.root).mkdir(0o700, parents=True, exist_ok=True)
         folder.make()

@@ -114,9 +114,9 @@ def _table_info(table: Table) -> TableInfo:
         unused_bytes=sum(
             entry.size
             for entry in entries
-            if stamp_of(entry.base_name) and entry.base_name not in snapshot.by_name
+            if stamp_of(entry.name) and entry.name not in snapshot.by_name
         ),
-        log_bytes=sum(entry.size or 0 for entry in table.log.folder.entries()),
+        log_bytes=sum(entry.size for entry in table.log.folder.entries()),
         outdated_files=sum(map(len, compaction.outdated(snapshot, table.spec))),
         commits=snapshot.version + 1,
     )

@@ -1,6 +1,6 @@
 """Write and read a table's Parquet files, in bounded memory."""
 
-import itertools
+import errno
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -18,6 +18,8 @@ from tracegrade.store.spec import TableSpec, conform
 ROW_GROUP_ROWS = 16_384
 ROW_GROUP_BYTES = 32 << 20
 _BATCH_BYTES = 4 << 20
+#: One request for all of a file this small is quicker than three for parts of it.
+_READ_WHOLE_BYTES = 1 << 20
 #: For fewer rows, dictionaries cost more time and space than they save.
 _DICTIONARY_ROWS = 2048
 
@@ -58,9 +60,15 @@ def write_file(
 
 
 def open_file(folder: Folder, file: DataFile) -> pq.ParquetFile:
-    return pq.ParquetFile(
-        folder.path(file.name), filesystem=folder.filesystem, page_checksum_verification=True
-    )
+    path = folder.path(file.name)
+    if file.size > _READ_WHOLE_BYTES:
+        return pq.ParquetFile(
+            path, filesystem=folder.filesystem, pre_buffer=True, page_checksum_verification=True
+        )
+    content = folder.read(file.name)
+    if content is None:
+        raise FileNotFoundError(errno.ENOENT, "A file of the store is missing", path)
+    return pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
 
 
 def read_parts(source: pq.ParquetFile, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
@@ -103,20 +111,23 @@ def _columns(spec: TableSpec) -> tuple[list[str], list[str]]:
 def _row_groups(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
     gathered: list[pa.Table] = []
     rows = size = 0
-    for part in itertools.chain.from_iterable(map(_slices, parts)):
-        gathered.append(part)
-        rows, size = rows + len(part), size + part.nbytes
-        if rows >= ROW_GROUP_ROWS or size >= ROW_GROUP_BYTES:
-            yield pa.concat_tables(gathered)
+    for part in parts:
+        # A slice reports all of its parent's buffers; only then is the slow, exact size needed.
+        part_size = part.get_total_buffer_size() + 1
+        part_size = part.nbytes if part_size > _BATCH_BYTES else part_size
+        while len(part):
+            room = min(
+                ROW_GROUP_ROWS - rows, max(ROW_GROUP_BYTES - size, 0) * len(part) // part_size + 1
+            )
+            if room >= len(part):
+                gathered.append(part)
+                rows, size = rows + len(part), size + part_size
+                break
+            yield pa.concat_tables([*gathered, part.slice(0, room)])
             gathered, rows, size = [], 0, 0
+            part, part_size = part.slice(room), part_size * (len(part) - room) // len(part) + 1
     if gathered:
         yield pa.concat_tables(gathered)
-
-
-def _slices(part: pa.Table) -> Iterator[pa.Table]:
-    fitting = len(part) * ROW_GROUP_BYTES // max(part.get_total_buffer_size(), 1)
-    step = max(1, min(ROW_GROUP_ROWS, fitting))
-    return (part.slice(start, step) for start in range(0, len(part), step))
 
 
 class _Statistics:

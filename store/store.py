@@ -58,7 +58,7 @@ class Store:
 
     @property
     def is_remote(self) -> bool:
-        return not isinstance(self.filesystem, fs.LocalFileSystem)
+        return self.folder.is_remote
 
     def table(self, spec: TableSpec) -> Table:
         """A table, which is empty until its first write creates it."""

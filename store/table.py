@@ -33,7 +33,7 @@ class Table:
     def __init__(self, folder: Folder, spec: TableSpec, on_commit: Callable[["Table"], None]):
         self.folder = folder
         self.spec = spec
-        self.log = DeltaLog(folder / "_delta_log", spec)
+        self.log = DeltaLog(folder, spec)
         self._on_commit = on_commit
         self._keys = KeyIndex(folder, spec)
         self._keys_lock = threading.Lock()
@@ -52,8 +52,8 @@ class Table:
             snapshot = self.snapshot()
             try:
                 return self.dataset(snapshot.files).to_table(columns and list(columns), where)
-            except FileNotFoundError:
-                self.raise_unless_outdated(snapshot)
+            except OSError as error:
+                self.raise_unless_swept(error, snapshot)
 
     def batches(
         self, columns: Sequence[str] | None = None, where: pc.Expression | None = None
@@ -73,7 +73,9 @@ class Table:
         """Some of the table's files, for pyarrow to scan."""
         import pyarrow.dataset as ds
 
-        options = ds.ParquetFragmentScanOptions(pre_buffer=False, page_checksum_verification=True)
+        options = ds.ParquetFragmentScanOptions(
+            pre_buffer=self.folder.is_remote, page_checksum_verification=True
+        )
         kind = ds.ParquetFileFormat(default_fragment_scan_options=options)
         filesystem = self.folder.filesystem
         fragments = [
@@ -153,24 +155,23 @@ class Table:
 
     def commit(self, change: Change, holds: Callable[[Snapshot], bool] | None = None) -> bool:
         """Commit new files, or else remove them."""
-        discard: Iterable[DataFile] = change.added
         try:
             if self.log.commit(change, holds):
-                discard = ()
                 return True
-            return False
-        except (OutcomeUnknownError, KeyboardInterrupt, SystemExit):
-            discard = ()  # a vacuum finds them if they are not live
+        except OSError as error:
+            # Files that may have been committed are left for a vacuum to judge.
+            if not isinstance(error, OutcomeUnknownError):
+                self._discard(change.added)
             raise
-        finally:
-            for file in discard:
-                with suppress(OSError):
-                    self.folder.remove(file.name)
+        self._discard(change.added)
+        return False
 
-    def raise_unless_outdated(self, snapshot: Snapshot) -> None:
-        """While handling a missing file: it is damage, unless a sweep has since removed it."""
+    def raise_unless_swept(self, error: OSError, snapshot: Snapshot) -> None:
+        """A failure to read is forgiven, to be tried again, if files have been removed since."""
+        if isinstance(error, OutcomeUnknownError):
+            raise error
         if self.snapshot().marks.get(SWEPT) == snapshot.marks.get(SWEPT):
-            raise
+            raise error
 
     def _append(self, rows: pa.Table) -> int:
         spec, hashes = self.spec, None
@@ -182,8 +183,8 @@ class Table:
                 if hashes is not None:
                     try:
                         unseen = ~self._keys.find(snapshot, hashes, rows)
-                    except FileNotFoundError:
-                        self.raise_unless_outdated(snapshot)
+                    except OSError as error:
+                        self.raise_unless_swept(error, snapshot)
                         continue
                     hashes, places = hashes[unseen], places[unseen]
             fresh = (
@@ -212,7 +213,8 @@ class Table:
                 return True
             try:
                 return not self._keys.find(snapshot, hashes, rows).any()
-            except FileNotFoundError:
+            except OSError as error:
+                self.raise_unless_swept(error, snapshot)
                 return False
 
         with self._keys_lock:
@@ -240,8 +242,8 @@ class Table:
 
                 if self.commit(change, no_new_match if replacement else None):
                     break
-            except FileNotFoundError:
-                self.raise_unless_outdated(seen)
+            except OSError as error:
+                self.raise_unless_swept(error, seen)
         self._on_commit(self)
         return sum(counts.values())
 
@@ -256,10 +258,16 @@ class Table:
                 yield part if kept is None else part.filter(kept.slice(start, len(part)))
                 start += len(part)
 
+    def _discard(self, files: Sequence[DataFile]) -> None:
+        for file in files:
+            with suppress(OSError):
+                self.folder.remove(file.name)
+
     def _stamp(self, snapshot: Snapshot) -> int:
-        """The stamp for a new file, with a folder to put it in."""
+        """The stamp for a new file. The log comes first, so files without one mean damage."""
         if snapshot.version < 0:
             self.folder.make()
+            self.log.commit(Change(), lambda latest: latest.version < 0)
         return max(now_us(), *(snapshot.marks.get(mark, 0) + 1 for mark in (SEALED, SWEPT)))
 
     def _bounds(self, file: DataFile) -> pc.Expression:

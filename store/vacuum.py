@@ -5,6 +5,7 @@ lets running queries finish. Before any goes, a commit bars them all from ever b
 """
 
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 
 from tracegrade import jsontext
 from tracegrade.store.delta_log import Change
@@ -14,7 +15,7 @@ from tracegrade.store.table import Table
 GRACE_SECONDS = 10 * 60.0
 #: When each unused file was first seen to be so.
 _NOTES = "_unused.json"
-_FIRST_COMMIT_MS = 120_000
+_REMOVERS = 16
 
 
 def unused_files(table: Table) -> list[str]:
@@ -24,15 +25,9 @@ def unused_files(table: Table) -> list[str]:
     return [name for name in names if stamp_of(name) is not None and name not in live]
 
 
-def predates_log(table: Table, name: str) -> bool:
-    """Whether a file belongs to an earlier log, now lost. It may be the only copy of its rows."""
-    created_ms = table.log.last_seen.metadata.get("createdTime") or now_us() // 1000
-    return (stamp_of(name) or 0) < (created_ms - _FIRST_COMMIT_MS) * 1000
-
-
 def vacuum(table: Table, grace: float = GRACE_SECONDS) -> int:
     """Remove what has been unused for `grace` seconds, and say how many files."""
-    names = [name for name in unused_files(table) if not predates_log(table, name)]
+    names = unused_files(table)
     noted = jsontext.parse_or_text((table.folder.read(_NOTES) or b"{}").decode(errors="replace"))
     noted = noted if isinstance(noted, dict) else {}
     now, grace_us = now_us(), int(grace * 1e6)
@@ -55,6 +50,6 @@ def sweep(table: Table, names: Collection[str]) -> list[str]:
     table.commit(Change(marks={SWEPT: max(stamp_of(name) or 0 for name in names)}))
     live = table.snapshot().by_name
     removed = [name for name in names if name not in live]
-    for name in removed:
-        table.folder.remove(name)
+    with ThreadPoolExecutor(_REMOVERS if table.folder.is_remote else 1) as removers:
+        list(removers.map(table.folder.remove, removed))
     return removed

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tracegrade.store import compaction, parquet, vacuum
+from tracegrade.store import compaction, parquet
 from tracegrade.store.delta_log import Change, DamagedStoreError
 from tracegrade.store.keys import KeyIndex, distinct_keys
 from tracegrade.store.maintenance import Progress
@@ -47,12 +47,6 @@ def verify(
             result.problems.append(str(error))
     total = sum(len(snapshot.files) for snapshot in snapshots.values())
     for table, snapshot in snapshots.items():
-        lost = [name for name in vacuum.unused_files(table) if vacuum.predates_log(table, name)]
-        if lost:
-            result.problems.append(
-                f"{table.spec.name}: {len(lost)} files are older than the table's log, which does "
-                "not name them. Was _delta_log removed? Restore it from a backup."
-            )
         for file, problem in _check_files(table, snapshot, drop_unreadable):
             result.files += 1
             result.rows += file.rows
@@ -84,8 +78,8 @@ def _check_files(
                 problem = f"{error}."
                 if drop_unreadable and table.commit(Change(removed=[file])):
                     problem += f" Dropped, with its {file.rows} rows."
-        except FileNotFoundError:
-            table.raise_unless_outdated(snapshot)
+        except OSError as error:
+            table.raise_unless_swept(error, snapshot)
         yield file, problem
 
 
