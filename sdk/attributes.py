@@ -21,3 +21,6 @@ FLOW_CONTEXT = "tracegrade.context"
 ORIGIN = "tracegrade.origin"
 ORIGIN_EVALUATOR = "evaluator"
 ORIGIN_EVAL_FLOW = "eval_flow"
+
+#: Why a span's input or output is not the whole truth: cut, abandoned or not captured.
+WARNING = "tracegrade.warning"

@@ -3,8 +3,9 @@
 import contextvars
 import functools
 import inspect
-from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+import sys
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
+from typing import Any, Generic, Self, TypeVar
 
 T = TypeVar("T")
 
@@ -35,3 +36,33 @@ def run_to_completion(coroutine: Coroutine[Any, Any, T]) -> T:
         return asyncio.run(coroutine)
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(contextvars.copy_context().run, asyncio.run, coroutine).result()
+
+
+class OwnedGenerator(Generic[T]):
+    """An async generator that is hidden from the event loop, because its reader will close it.
+
+    At shutdown a loop closes all the generators that it knows at once, and so would collide with
+    an outer generator that is closing its inner one.
+    """
+
+    def __init__(self, source: AsyncGenerator[T, Any]) -> None:
+        self._source = source
+        self._is_started = False
+        self.athrow, self.aclose = source.athrow, source.aclose
+
+    def asend(self, value: Any) -> Awaitable[T]:
+        if self._is_started:
+            return self._source.asend(value)
+        # A generator takes on the hooks that are set when it is first asked for anything.
+        self._is_started, hooks = True, sys.get_asyncgen_hooks()
+        sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda abandoned: None)
+        try:
+            return self._source.asend(value)
+        finally:
+            sys.set_asyncgen_hooks(*hooks)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    def __anext__(self) -> Awaitable[T]:
+        return self.asend(None)

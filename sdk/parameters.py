@@ -17,7 +17,7 @@ _MOST_REMEMBERED = 4096
 class Parameters:
     """A lone parameter is recorded as its value, and several as an object, by name."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], *, by_name: bool = False) -> None:
         try:
             self.declared = list(inspect.signature(function).parameters.values())
         except (TypeError, ValueError):
@@ -28,7 +28,7 @@ class Parameters:
         self.shown = [p for p in self.declared[self.is_method :] if not is_secret_key(p.name)]
         only = self.shown[0] if len(self.shown) == 1 else None
         is_variadic = only and only.kind in (_Kind.VAR_POSITIONAL, _Kind.VAR_KEYWORD)
-        self.lone = None if is_variadic else only
+        self.lone = None if is_variadic or by_name else only
         self._takes_only_lone = self.lone is not None and len(self.declared) == 1
 
     def recorded(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -48,7 +48,13 @@ class Parameters:
         passed.update(kwargs)
         if self.lone is not None:
             return passed.get(self.lone.name, NOTHING)
-        return {name: value for name, value in passed.items() if not is_secret_key(name)} or NOTHING
+        return without_credentials(passed) or NOTHING
+
+
+def without_credentials(arguments: Any) -> Any:
+    if not isinstance(arguments, dict):
+        return arguments
+    return {name: value for name, value in arguments.items() if not is_secret_key(name)}
 
 
 _by_code: dict[tuple[int, type], tuple[object, Parameters]] = {}

@@ -120,18 +120,18 @@ def parse(adapter: TypeAdapter[Any], value: Any) -> tuple[Any, list[Problem]]:
 class Signature:
     """A lone parameter takes the value itself and several take an object, as they are recorded."""
 
-    def __init__(self, function: Callable[..., Any], *, always_object: bool = False) -> None:
+    def __init__(self, function: Callable[..., Any], *, by_name: bool = False) -> None:
         self._function = function
-        parameters = Parameters(function)
+        parameters = Parameters(function, by_name=by_name)
         declared = parameters.declared[parameters.is_method :]
         self._named = [p for p in declared if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         self._required = [p.name for p in self._named if p.default is p.empty]
         self._takes_any_key = any(p.kind is _Kind.VAR_KEYWORD for p in declared)
         self._rest = next((p for p in declared if p.kind is _Kind.VAR_POSITIONAL), None)
         lone = parameters.lone
-        stands_alone = lone and not always_object and set(self._required) <= {lone.name}
+        stands_alone = lone and set(self._required) <= {lone.name}
         self._lone = lone if stands_alone else None
-        self._takes_nothing = not declared and not always_object
+        self._takes_nothing = not declared and not by_name
 
     @property
     def input_schema(self) -> dict[str, Any] | None:

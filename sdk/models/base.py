@@ -1,10 +1,7 @@
 """What every model offers, whoever provides it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Generator, Iterator
-from contextlib import contextmanager
-
-from opentelemetry import context as otel_context
+from collections.abc import AsyncGenerator, Generator
 
 from tracegrade.models.request import GenerateRequest
 from tracegrade.models.response import GenerateResponse
@@ -44,14 +41,3 @@ class Model(ABC):
     def astream(
         self, request: GenerateRequest, timeout: float | None = None
     ) -> AsyncGenerator[StreamItem, None]: ...
-
-
-@contextmanager
-def uninstrumented() -> Iterator[None]:
-    """Keep instrumentors of the client libraries from recording a call, or recording it twice."""
-    key = otel_context._SUPPRESS_INSTRUMENTATION_KEY
-    token = otel_context.attach(otel_context.set_value(key, True))
-    try:
-        yield
-    finally:
-        otel_context.detach(token)

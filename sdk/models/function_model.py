@@ -7,7 +7,7 @@ from contextlib import aclosing
 from typing import Any
 
 from tracegrade import jsontext
-from tracegrade.calling import is_async, run_to_completion
+from tracegrade.calling import OwnedGenerator, is_async, run_to_completion
 from tracegrade.models.base import Model, StreamItem
 from tracegrade.models.request import GenerateRequest
 from tracegrade.models.response import GenerateResponse
@@ -57,8 +57,8 @@ class FunctionModel(Model):
                 yield piece
             return
         items = []
-        async with aclosing(reply):
-            async for item in reply:
+        async with aclosing(OwnedGenerator(reply)) as owned:
+            async for item in owned:
                 items.append(item)
                 if isinstance(item, str):
                     yield item

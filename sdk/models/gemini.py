@@ -12,10 +12,12 @@ from google import genai
 from google.auth.exceptions import DefaultCredentialsError
 from google.genai import types
 
+from tracegrade.calling import OwnedGenerator
 from tracegrade.errors import UnknownNameError, UsageError
-from tracegrade.models.base import DEFAULT_TIMEOUT_S, Model, StreamItem, uninstrumented
+from tracegrade.models.base import DEFAULT_TIMEOUT_S, Model, StreamItem
 from tracegrade.models.request import GenerateRequest, Media, Part, ToolRequest
 from tracegrade.models.response import FinishReason, GenerateResponse, Usage
+from tracegrade.scopes import uninstrumented
 
 _CALLING_MODES = {"auto": "AUTO", "required": "ANY", "none": "NONE"}
 _BLOCKING = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED", "SPII", "ARMOR", "LANGUAGE")
@@ -71,8 +73,8 @@ class GeminiModel(Model):
         with uninstrumented():
             events: Any = await self._client.aio.models.generate_content_stream(**arguments)
         seen = []
-        async with aclosing(events):
-            async for event in events:
+        async with aclosing(OwnedGenerator(events)) as owned:
+            async for event in owned:
                 seen.append(event)
                 if text := _text(event):
                     yield text
@@ -143,9 +145,9 @@ def _sent_media(media: Media) -> dict[str, Any]:
     if not media.url.startswith("data:"):
         kind = media.content_type or mimetypes.guess_type(media.url)[0]
         return {"file_data": {"file_uri": media.url, "mime_type": kind}}
-    head, _, data = media.url.removeprefix("data:").partition(",")
+    head, _, data = media.url.partition(",")
     content = base64.b64decode(data) if head.endswith(";base64") else unquote_to_bytes(data)
-    return {"inline_data": {"data": content, "mime_type": media.content_type or head.split(";")[0]}}
+    return {"inline_data": {"data": content, "mime_type": media.content_type or media.inline_type}}
 
 
 def _parts_of(event: types.GenerateContentResponse) -> list[types.Part]:

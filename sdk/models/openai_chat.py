@@ -10,10 +10,11 @@ import httpx2
 import openai
 
 from tracegrade.errors import UsageError
-from tracegrade.models.base import DEFAULT_TIMEOUT_S, Model, StreamItem, uninstrumented
+from tracegrade.models.base import DEFAULT_TIMEOUT_S, Model, StreamItem
 from tracegrade.models.openai_format import Reply, request_body
 from tracegrade.models.request import GenerateRequest
 from tracegrade.models.response import GenerateResponse
+from tracegrade.scopes import uninstrumented
 
 _PATH = "/chat/completions"
 

@@ -68,7 +68,7 @@ def _turns(message: Message) -> Iterator[dict[str, Any]]:
 def _content(part: Part) -> dict[str, Any]:
     if part.media is None:
         return {"type": "text", "text": part.shown_text}
-    if part.media.url.startswith("data:application/pdf"):
+    if part.media.inline_type == "application/pdf":
         return {"type": "file", "file": {"filename": "document.pdf", "file_data": part.media.url}}
     return {"type": "image_url", "image_url": {"url": part.media.url}}
 

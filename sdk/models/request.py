@@ -1,5 +1,6 @@
 """What a model is asked, in the shape of Genkit's GenerateRequest."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
@@ -31,6 +32,12 @@ class Media(_Shape):
     #: A `data:` URL, or an address that the provider can fetch.
     url: str
     content_type: str | None = None
+
+    @property
+    def inline_type(self) -> str | None:
+        """The media type that a `data:` URL states."""
+        stated = re.match(r"data:([^;,]+)", self.url)
+        return stated[1] if stated else None
 
 
 class ToolRequest(_Shape):
@@ -137,7 +144,7 @@ class GenerateRequest(_Shape):
 
     def settings(self) -> dict[str, Any]:
         """The config in snake case, under one name for each setting."""
-        named = {to_snake(key): value for key, value in (self.config or {}).items()}
+        named = {k if k.islower() else to_snake(k): v for k, v in (self.config or {}).items()}
         return {_SETTING_SYNONYMS.get(k, k): v for k, v in named.items() if v is not None}
 
     def rendered_messages(self) -> list[Message]:
