@@ -1,0 +1,101 @@
+"""`eval:extractData` and `eval:run`: rows from traces or from a file, written out or scored."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from tracegrade.evaluation.config import Config, load_config
+from tracegrade.evaluation.files import read_rows
+from tracegrade.evaluation.outputs import check_writable, format_of, write_records
+from tracegrade.evaluation.runs.exports import without_results
+from tracegrade.evaluation.runs.records import StoreLike
+from tracegrade.evaluation.scoring.estimate import DryRun
+from tracegrade.evaluation.scoring.evaluate import Progress, evaluate_rows
+from tracegrade.evaluation.scoring.options import RunSource, ScoringOptions
+from tracegrade.evaluation.scoring.plan import plan_scoring
+from tracegrade.evaluation.scoring.references import References
+from tracegrade.evaluation.verdicts.review import Evaluation
+from tracegrade.extractors import Selection, Tally
+from tracegrade.rows import Row
+from tracegrade.store import Store
+
+
+def extract_data(
+    selection: Selection,
+    output: str | Path | None = None,
+    *,
+    output_format: str | None = None,
+    store: StoreLike = None,
+    config: Config | str | Path | None = None,
+    progress: Progress | None = None,
+) -> Tally:
+    """Write the rows of the selected traces to a file, or to standard output."""
+    from tracegrade.extractors import extract_rows
+
+    output_format = format_of(output, output_format)
+    check_writable(output)
+    extraction = extract_rows(store, selection, load_config(config).extractors())
+
+    def records() -> Iterator[dict[str, Any]]:
+        for batch in extraction:
+            yield from (row.to_dict() for row in batch)
+            if progress:
+                progress(extraction.tally.traces_read, extraction.tally.traces)
+
+    write_records(records(), output, output_format)
+    return extraction.tally
+
+
+def eval_run(
+    rows: str | Path | Selection | Iterable[Row],
+    options: ScoringOptions | None = None,
+    *,
+    references: str | Path | None = None,
+    store: StoreLike = None,
+    config: Config | str | Path | None = None,
+    run_id: str | None = None,
+    progress: Progress | None = None,
+    on_note: Callable[[str], None] = lambda note: None,
+) -> Evaluation | DryRun:
+    """Score a file, the selected traces or the given rows, and store the run.
+
+    `on_note` hears of traces that were left out, and of rows that found no reference.
+    """
+    plan = plan_scoring(config, options)
+    joining = References(references) if references else None
+    batches: Iterable[list[Row]]
+    tally = total = None
+    if isinstance(rows, Selection):
+        from tracegrade.extractors import extract_rows
+
+        store = Store.open(store)
+        batches = extraction = extract_rows(store, rows, plan.config.extractors())
+        tally = extraction.tally
+        total = None if rows.step else min(tally.traces, rows.max_rows or tally.traces)
+        source = RunSource("eval:run", rows.flow, describe_selection(rows), rows.label)
+    elif isinstance(rows, str | Path):
+        batches = map(without_results, read_rows(rows))
+        source = RunSource("eval:run", source=str(rows))
+    else:
+        batches, source = ([row] for row in rows), RunSource("eval:run")
+
+    try:
+        batches = joining.join(batches) if joining else batches
+        result = evaluate_rows(
+            store, batches, plan, source, total=total, run_id=run_id, progress=progress
+        )
+    finally:
+        for note in tally.notes() if tally else ():
+            on_note(note)
+    for note in joining.notes() if joining else ():
+        on_note(note)
+    return result
+
+
+def describe_selection(selection: Selection) -> str:
+    given = {field.name: getattr(selection, field.name) for field in fields(selection)}
+    if selection.trace_ids is not None:
+        given["trace_ids"] = f"({len(selection.trace_ids)})"
+    conditions = ", ".join(f"{name} {value}" for name, value in given.items() if value is not None)
+    return f"traces with {conditions}" if conditions else "all traces"

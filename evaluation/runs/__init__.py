@@ -1,0 +1,1 @@
+"""Stored runs: their records, results, summaries, exports and marks."""

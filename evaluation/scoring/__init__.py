@@ -1,0 +1,1 @@
+"""Score rows into a run."""

@@ -1,0 +1,95 @@
+"""Score rows as a run, then export it and put it through its gates."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import chain
+
+from tracegrade.errors import UsageError
+from tracegrade.evaluation.runs.exports import export_run
+from tracegrade.evaluation.runs.records import Run, StoreLike, check_new_id, new_run_id
+from tracegrade.evaluation.scoring.estimate import DryRun, estimate
+from tracegrade.evaluation.scoring.options import RunSource
+from tracegrade.evaluation.scoring.plan import ScoringPlan
+from tracegrade.evaluation.scoring.recorder import Recorder, new_run
+from tracegrade.evaluation.scoring.sampling import sample_cases
+from tracegrade.evaluation.scoring.scorer import Batches, Scorer
+from tracegrade.evaluation.verdicts.review import Evaluation, find_baseline, review_run
+from tracegrade.metrics import CostCapReached, JudgeStopped, Tally
+from tracegrade.store import Store
+
+#: Called with the rows done, and their total if it is known. It may be called from any thread.
+Progress = Callable[[int, int | None], None]
+
+
+def evaluate_rows(
+    store: StoreLike,
+    batches: Batches,
+    plan: ScoringPlan,
+    source: RunSource,
+    *,
+    total: int | None = None,
+    run_id: str | None = None,
+    progress: Progress | None = None,
+) -> Evaluation | DryRun:
+    """Score and store rows as they come. Batches are pulled on the calling thread.
+
+    An interrupted run keeps what it scored. Running it again makes a new run, in which the
+    judge's earlier replies come from the cache.
+    """
+    options = plan.options
+    if options.sample is not None:
+        total = min(total, options.sample) if total else options.sample
+        batches = _sampled(batches, options.sample, options.seed)
+    if options.dry_run:
+        return estimate(_existing(store), batches, plan)
+
+    # The baseline is found first: it may well have the name that this run is about to take.
+    baseline = find_baseline(store, options)
+    store = Store.open(store, create=True)
+    if run_id:
+        check_new_id(store, run_id)
+    run = new_run(run_id or new_run_id(), plan, source, total)
+    try:
+        _score(store, run, batches, plan, progress)
+    except CostCapReached:
+        pass
+    except JudgeStopped as error:
+        kept = f" The {run.rows_done:,} rows scored so far are kept in the run {run.run_id}."
+        raise UsageError(error.reason + (kept if run.rows_done else "")) from None
+    except KeyboardInterrupt as interrupt:
+        if run.rows_done:
+            interrupt.add_note(
+                f"The {run.rows_done:,} rows scored so far are kept in the run {run.run_id}. "
+                "The same command goes on without paying for them again."
+            )
+        raise
+
+    if (options.output or options.output_format) and run.rows_done:
+        export_run(store, run, options.output, options.output_format)
+    required = [metric.key for metric in plan.metrics if metric.named]
+    return review_run(store, run, options, baseline=baseline, required=required)
+
+
+def _score(
+    store: Store, run: Run, batches: Batches, plan: ScoringPlan, progress: Progress | None
+) -> None:
+    def on_saved(rows: int, tally: Tally) -> None:
+        recorder.advance(rows, tally)
+        if progress:
+            progress(rows, run.rows_total)
+
+    with Recorder(store, run) as recorder:
+        with Scorer(store, run.run_id, plan, on_saved=on_saved) as scorer:
+            scorer.score(batches)
+        if not run.rows_done:
+            raise UsageError("There are no rows to score.")
+
+
+def _sampled(batches: Batches, size: int, seed: int) -> Batches:
+    yield sample_cases(chain.from_iterable(batches), size, seed, lambda row: row.test_case_id)
+
+
+def _existing(store: StoreLike) -> Store | None:
+    with suppress(UsageError):
+        return Store.open(store)
+    return None

@@ -1,0 +1,224 @@
+"""Compare two runs: each metric, errors, latency and cost, and the rows that flipped."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tracegrade import jsontext
+from tracegrade.errors import UsageError
+from tracegrade.evaluation.runs.grid import ERROR, SKIPPED, Grid, Indices, Mask, load_grid
+from tracegrade.evaluation.runs.records import Run, StoreLike, find_run
+from tracegrade.evaluation.runs.results import Result, read_results
+from tracegrade.evaluation.statistics import UNIT, Values
+from tracegrade.evaluation.verdicts.changes import Change, decide, measure, measure_metric
+from tracegrade.evaluation.verdicts.pairing import Pairing, identities, pair
+from tracegrade.store import Store
+
+
+@dataclass(frozen=True)
+class Flip:
+    """A case that passes a metric less or more often than it did, or that broke or was mended."""
+
+    #: None if the case became an error, or ceased to be one.
+    metric: str | None
+    is_worse: bool
+    base: Result
+    new: Result
+
+
+@dataclass(frozen=True)
+class Comparison:
+    base: Run
+    new: Run
+    is_paired: bool
+    base_cases: int
+    new_cases: int
+    shared_cases: int
+    #: The metrics that both runs have.
+    metrics: dict[str, Change]
+    #: The share of cases that failed, raised an error in a metric, or went unscored by one.
+    errors: Change
+    #: `duration_ms` and `cost_usd`, where both runs know them. No gate looks at these.
+    usage: dict[str, Change]
+    #: A page of the flips, those for the worse first.
+    flips: list[Flip]
+    flips_total: int
+    #: Ways in which the runs are not alike, which may explain a difference.
+    notes: list[str]
+
+    @property
+    def regressions(self) -> list[Change]:
+        changes = [*self.metrics.values(), self.errors]
+        return [change for change in changes if change.verdict == "worse"]
+
+
+def compare_runs(
+    store: StoreLike, base: str | Run, new: str | Run, *, offset: int = 0, limit: int = 20
+) -> Comparison:
+    """`offset` and `limit` choose the page of flipped rows."""
+    store = Store.open(store)
+    grids = [load_grid(store, find_run(store, run)) for run in (base, new)]
+    return compare_grids(store, *grids, offset=offset, limit=limit)
+
+
+def compare_grids(
+    store: Store, base: Grid, new: Grid, *, offset: int = 0, limit: int = 20
+) -> Comparison:
+    if base.run.run_id == new.run.run_id:
+        raise UsageError(f"Both names mean the run {new.run.title}. Name two different runs.")
+    (base_rows, base_references), (new_rows, new_references) = (
+        identities(store, grid) for grid in (base, new)
+    )
+    pairing = pair(base_rows, new_rows)
+    metrics, errors = measure_quality(pairing, base, new)
+    amounts = [
+        measure(name, pairing, getattr(base, name), getattr(new, name), -1, None)
+        for name in ("duration_ms", "cost_usd")
+    ]
+    decide(amounts)
+
+    flipped = _flipped(pairing, base, new) if pairing.is_paired else []
+    page = flipped[offset : offset + limit]
+    before = _by_position(store, base, [flip[2] for flip in page])
+    after = _by_position(store, new, [flip[3] for flip in page])
+
+    old_references = dict(zip(pairing.base.tolist(), base_references, strict=True))
+    references = dict(zip(pairing.new.tolist(), new_references, strict=True))
+    reworded = sum(old_references[case] != references[case] for case in pairing.shared.tolist())
+    return Comparison(
+        base=base.run,
+        new=new.run,
+        is_paired=pairing.is_paired,
+        base_cases=pairing.base_cases,
+        new_cases=pairing.new_cases,
+        shared_cases=len(pairing.shared),
+        metrics=metrics,
+        errors=errors,
+        usage={change.name: change for change in amounts if change.difference},
+        flips=[Flip(name, worse, before[old], after[now]) for name, worse, old, now in page],
+        flips_total=len(flipped),
+        notes=[*_setting_notes(base.run, new.run), *_row_notes(pairing, reworded)],
+    )
+
+
+def measure_quality(pairing: Pairing, base: Grid, new: Grid) -> tuple[dict[str, Change], Change]:
+    metrics = {
+        key: measure_metric(pairing, base.metrics[key], column)
+        for key, column in new.metrics.items()
+        if key in base.metrics
+    }
+    lost = [mask.astype(float) for mask in _lost(pairing, base, new)]
+    errors = measure("errors", pairing, *lost, -1, UNIT)
+    # Runs without errors need not share their chance of a false alarm with a test of errors.
+    decide([*metrics.values(), *([errors] if errors.moved else [])])
+    if not errors.moved and errors.difference:
+        errors.verdict = "no clear change"
+    return metrics, errors
+
+
+def _lost(pairing: Pairing, base: Grid, new: Grid) -> list[Mask]:
+    """In each run, the rows that give less to compare than they should."""
+    masks = [base.failed, new.failed]
+    for key in base.metrics.keys() & new.metrics.keys():
+        columns = base.metrics[key], new.metrics[key]
+        unscored = [column.endings >= ERROR for column in columns]
+        for side, cases in enumerate((pairing.base, pairing.new)):
+            masks[side] = masks[side] | columns[side].broken
+            if pairing.is_paired:
+                # A case that one run scores and the other skips has lost its context or reference.
+                scored = (pairing.new, pairing.base)[side][~unscored[1 - side]]
+                masks[side] |= (columns[side].endings == SKIPPED) & np.isin(cases, scored)
+    return masks
+
+
+def _flipped(pairing: Pairing, base: Grid, new: Grid) -> list[tuple[str | None, bool, int, int]]:
+    """The metric, whether it is for the worse, and a position in either run that shows it."""
+    intact = [(~mask).astype(float) for mask in _lost(pairing, base, new)]
+    measures: dict[str | None, list[Values]] = {None: intact}
+    measures |= {
+        key: [base.metrics[key].passes(), column.passes()]
+        for key, column in new.metrics.items()
+        if key in base.metrics
+    }
+    flips = []
+    for name, (old, now) in measures.items():
+        before, after = pairing.case_means(old, now)
+        for is_worse, sign in ((True, 1), (False, -1)):
+            cases = np.flatnonzero(sign * (before - after) > 0)
+            showing = zip(
+                base.positions[_lowest(pairing.base, -sign * old, cases)].tolist(),
+                new.positions[_lowest(pairing.new, sign * now, cases)].tolist(),
+                strict=True,
+            )
+            flips += [(name, is_worse, *positions) for positions in showing]
+    return sorted(flips, key=lambda flip: (not flip[1], flip[3]))
+
+
+def _lowest(groups: Indices, values: Values, wanted: Indices) -> Indices:
+    """For each wanted group, the index of its row with the lowest value."""
+    order = np.lexsort((values, groups))
+    return order[groups[order].searchsorted(wanted)]
+
+
+def _by_position(store: Store, grid: Grid, positions: list[int]) -> dict[int, Result]:
+    return {result.position: result for result in read_results(store, grid.run.run_id, positions)}
+
+
+def _setting_notes(base: Run, new: Run) -> list[str]:
+    notes = [
+        f"The run {run.title} is incomplete ({run.state})."
+        for run in (base, new)
+        if run.state != "finished"
+    ]
+    old, now = ({metric["key"]: metric for metric in run.metrics} for run in (base, new))
+    shared = [key for key in now if key in old]
+    if any(now[key]["usesJudge"] for key in shared):
+        if base.judge != new.judge:
+            notes.append(f"The judge differs: {base.judge}, then {new.judge}.")
+        elif base.judge_config != new.judge_config:
+            notes.append(
+                f"The judge's settings differ: {_then(base.judge_config, new.judge_config)}"
+            )
+    for key in shared:
+        for field, words in _METRIC_FIELDS.items():
+            if old[key][field] != now[key][field]:
+                notes.append(f"{words.format(key)}: {_then(old[key][field], now[key][field])}")
+        if old[key]["version"] != now[key]["version"]:
+            notes.append(f"The code or prompt of {key} differs.")
+    for run, only in ((base, old.keys() - now.keys()), (new, now.keys() - old.keys())):
+        if only:
+            notes.append(f"Only {run.title} has {', '.join(sorted(only))}.")
+    datasets = [
+        f"{run.dataset_id} version {run.dataset_version}" if run.dataset_id else "no dataset"
+        for run in (base, new)
+    ]
+    if datasets[0] != datasets[1]:
+        notes.append(f"The dataset differs: {datasets[0]}, then {datasets[1]}.")
+    return notes
+
+
+_METRIC_FIELDS = {
+    "settings": "The settings of {} differ",
+    "threshold": "The threshold of {} differs",
+    "higherIsBetter": "Whether higher is better for {} differs",
+}
+
+
+def _then(before: object, after: object) -> str:
+    return f"{jsontext.dumps(before)[:200]}, then {jsontext.dumps(after)[:200]}."
+
+
+def _row_notes(pairing: Pairing, reworded: int) -> list[str]:
+    shared = len(pairing.shared)
+    if not pairing.is_paired:
+        return [
+            f"The runs have {shared:,} cases in common, so they are compared unpaired. "
+            "A difference may come from their inputs."
+        ]
+    counts = {
+        "Left out, as only the base run has them": pairing.base_cases - shared,
+        "Left out, as only the new run has them": pairing.new_cases - shared,
+        "Paired by testCaseId, but with another input": pairing.edited,
+        "Paired, but with another reference": reworded,
+    }
+    return [f"{words}: {count:,} of the cases." for words, count in counts.items() if count]

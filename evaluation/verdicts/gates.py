@@ -1,0 +1,116 @@
+"""Gates: the conditions under which a command exits with 1."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from tracegrade.evaluation import statistics
+from tracegrade.evaluation.runs.grid import SKIPPED, UNKNOWN, Grid, MetricColumn
+from tracegrade.evaluation.statistics import TAIL, UNIT, Values
+from tracegrade.evaluation.verdicts.changes import Change
+from tracegrade.evaluation.verdicts.compare import Comparison
+from tracegrade.evaluation.verdicts.limits import Limit
+from tracegrade.evaluation.wording import counted, interval, number, p_value
+
+
+@dataclass(frozen=True)
+class Gate:
+    name: str
+    #: An `inconclusive` gate has too few rows to show anything. It does not fail the command.
+    outcome: Literal["passed", "failed", "inconclusive"]
+    message: str
+
+
+def completeness_gate(grid: Grid) -> Iterator[Gate]:
+    """The rows that an unfinished run did not reach may be the ones that fail."""
+    run = grid.run
+    if run.state != "finished" and run.command != "eval:watch":
+        message = f"The run is incomplete ({run.state}) after {counted(len(grid), 'row')}."
+        yield Gate("the run finished", "failed", message)
+
+
+def unscored_gate(column: MetricColumn) -> Iterator[Gate]:
+    if not (column.endings <= UNKNOWN).any():
+        reasons = (column.errors + column.skips).most_common(1)
+        cause = reasons[0][0] if reasons else "Every row failed." if len(column.endings) else ""
+        yield Gate(f"{column.key} scores a row", "failed", f"It scored no row. {cause}".strip())
+
+
+def limit_gate(grid: Grid, limit: Limit) -> Gate:
+    column, name = grid.metric(limit.metric), str(limit)
+    for gate in unscored_gate(column):
+        return Gate(name, "failed", gate.message)
+    if limit.on_pass_rate and not column.has_verdicts:
+        return Gate(name, "failed", "No row passed or failed. Give the metric a `threshold`.")
+    if not limit.on_pass_rate and np.isnan(column.scores).all():
+        return Gate(name, "failed", "No row has a score that is a number.")
+
+    broken = int(column.broken.sum())
+    if broken and not limit.on_pass_rate and column.bounds is None:
+        message = f"{counted(broken, 'error')}, and no worst score to count in their place."
+        return Gate(name, "failed", f"{message} Gate {limit.metric}.pass_rate to allow some.")
+    bounds = UNIT if limit.on_pass_rate else column.bounds
+    estimate = statistics.mean(grid.by_case(_gated_values(column, limit)), bounds)
+    assert estimate
+    sign = 1 if limit.is_floor else -1
+    holds = sign * (estimate.value - limit.value) >= -1e-12
+
+    message = f"{interval(estimate)} over {counted(estimate.cases, 'case')}"
+    if broken:
+        worst = "not passing" if limit.on_pass_rate else number(column.worst_score)
+        message += f", counting {counted(broken, 'error')} as {worst}"
+    ungraded = 0 if limit.on_pass_rate else np.isnan(column.scores) & (column.endings <= UNKNOWN)
+    left_out = {"skipped": (column.endings == SKIPPED) & ~column.broken, "ungraded": ungraded}
+    for word, mask in left_out.items():
+        if count := int(np.sum(mask)):
+            message += f", leaving out {counted(count, f'{word} row')}"
+    message += "."
+    if estimate.low is None or estimate.high is None or estimate.low < limit.value < estimate.high:
+        message += " Too few rows to be sure: the interval reaches both sides of the limit."
+    return Gate(name, "passed" if holds else "failed", message)
+
+
+def _gated_values(column: MetricColumn, limit: Limit) -> Values:
+    if limit.on_pass_rate:
+        return column.passes(counting_broken=True)
+    return np.where(column.broken, column.worst_score or 0.0, column.scores)
+
+
+def regression_gates(comparison: Comparison, base: Grid, new: Grid) -> Iterator[Gate]:
+    tests = sum(bool(change.difference) for change in comparison.metrics.values())
+    tests += comparison.errors.moved
+    for key, change in comparison.metrics.items():
+        name = f"{key} has not regressed"
+        if change.difference:
+            yield _regression_gate(name, change, tests, comparison.is_paired)
+        elif (base.metrics[key].endings <= UNKNOWN).any() > (
+            new.metrics[key].endings <= UNKNOWN
+        ).any():
+            yield Gate(name, "failed", next(unscored_gate(new.metrics[key])).message)
+        else:
+            yield Gate(name, "inconclusive", "The runs have no scores to compare.")
+    if comparison.errors.moved:
+        yield _regression_gate(
+            "errors have not grown", comparison.errors, tests, comparison.is_paired
+        )
+    if not any(change.difference for change in comparison.metrics.values()):
+        yield Gate("the runs compare", "failed", "No metric has scores to compare in both runs.")
+
+
+def _regression_gate(name: str, change: Change, tests: int, is_paired: bool) -> Gate:
+    assert change.difference
+    message = f"{number(change.base)} to {number(change.new)}: "
+    message += interval(change.difference, signed=True)
+    if rate := change.pass_rate:
+        message += f"; pass rate {number(rate.base)} to {number(rate.new)}"
+    if change.verdict == "too few rows":
+        looks = 2 * tests if change.pass_rate else tests
+        needed = f" It takes {math.ceil(math.log2(looks / TAIL))} or more." if is_paired else ""
+        cases = counted(change.difference.cases, "case")
+        message += f". Too few rows: with {cases}, no drop could be told from chance.{needed}"
+        return Gate(name, "inconclusive", message)
+    message += f"; {p_value(change.p_worse)}."
+    return Gate(name, "failed" if change.verdict == "worse" else "passed", message)

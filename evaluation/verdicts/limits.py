@@ -1,0 +1,77 @@
+"""`--fail-under metric=value` and `--fail-over metric=value`, read and checked."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tracegrade.errors import UnknownNameError, UsageError
+from tracegrade.evaluation.outputs import check_writable
+from tracegrade.evaluation.scoring.options import GateOptions, Limits
+from tracegrade.metrics import metric_key
+
+_PASS_RATE = ".pass_rate"
+
+
+@dataclass(frozen=True)
+class Limit:
+    metric: str
+    value: float
+    #: Whether the value is the least that passes, or else the most.
+    is_floor: bool
+    #: Whether it limits the share of rows that pass, or else the mean score.
+    on_pass_rate: bool
+
+    def __str__(self) -> str:
+        subject = self.metric + (_PASS_RATE if self.on_pass_rate else "")
+        return f"{subject} {'>=' if self.is_floor else '<='} {self.value:g}"
+
+
+def check_gate_options(options: GateOptions, metrics: Sequence[dict[str, Any]]) -> None:
+    read_limits(options, metrics)
+    if options.fail_on_regression and not options.baseline:
+        raise UsageError("--fail-on-regression needs a run to compare with: add --baseline RUN.")
+    check_writable(options.junit)
+    check_writable(options.markdown)
+
+
+def read_limits(options: GateOptions, metrics: Sequence[dict[str, Any]]) -> list[Limit]:
+    directions = {metric["key"]: metric["higherIsBetter"] for metric in metrics}
+    return [
+        _limit(name, value, is_floor, directions)
+        for given, is_floor in ((options.fail_under, True), (options.fail_over, False))
+        for name, value in _pairs(given)
+    ]
+
+
+def _pairs(limits: Limits) -> Iterator[tuple[str, float]]:
+    if isinstance(limits, Mapping):
+        limits = [f"{name}={value}" for name, value in limits.items()]
+    for text in [limits] if isinstance(limits, str) else limits:
+        for part in text.split(","):
+            name, _, number = (piece.strip() for piece in part.partition("="))
+            try:
+                value = float(number[:-1]) / 100 if number.endswith("%") else float(number)
+            except ValueError:
+                value = math.nan
+            if not name or not math.isfinite(value):
+                raise UsageError(
+                    f"{text!r} is not a limit. Write METRIC=NUMBER, such as faithfulness=0.9."
+                )
+            yield name, value
+
+
+def _limit(name: str, value: float, is_floor: bool, directions: dict[str, bool]) -> Limit:
+    on_pass_rate = name.endswith(_PASS_RATE) and name not in directions
+    key = metric_key(name.removesuffix(_PASS_RATE) if on_pass_rate else name)
+    if key not in directions:
+        raise UnknownNameError("metric", key, directions, where="among those of this run")
+    if on_pass_rate and not (is_floor and 0 <= value <= 1):
+        raise UsageError(f"Limit a pass rate from 0 to 1, as in --fail-under {name}=0.9.")
+    if not on_pass_rate and is_floor != directions[key]:
+        better, flag = ("Higher", "--fail-under") if directions[key] else ("Lower", "--fail-over")
+        raise UsageError(
+            f"{better} is better for {key}, so this gate would fail the good runs. "
+            f"Use {flag} {key}=NUMBER, or --fail-under {key}{_PASS_RATE}=SHARE."
+        )
+    return Limit(key, value, is_floor, on_pass_rate)

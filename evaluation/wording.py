@@ -1,0 +1,51 @@
+"""Numbers and rows in words, the same in the terminal, in reports and on pages."""
+
+from typing import TYPE_CHECKING, Any
+
+from tracegrade import jsontext
+
+if TYPE_CHECKING:
+    from tracegrade.evaluation.statistics import Estimate
+
+
+def number(value: float | None, *, signed: bool = False) -> str:
+    if value is None:
+        return "-"
+    sign, size = "+" if signed and value else "", abs(value)
+    if size < 1e-9:
+        return "0.000"
+    if size >= 1e12 or size < 0.001:
+        return f"{value:{sign}.2g}"
+    text = f"{value:{sign},.0f}" if size >= 100 else f"{value:{sign}.3f}"
+    # One failure in ten thousand must not read as none.
+    return "0.999" if text == "1.000" and value < 1 - 1e-9 else text
+
+
+def interval(estimate: "Estimate | None", *, signed: bool = False) -> str:
+    if estimate is None:
+        return "-"
+    value, low, high = (
+        number(end, signed=signed) for end in (estimate.value, estimate.low, estimate.high)
+    )
+    return value if estimate.low is None else f"{value} [{low}, {high}]"
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "an unknown cost"
+    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.2g}"
+
+
+def excerpt(value: Any, width: int = 60) -> str:
+    """The start of a value, on one line."""
+    whole = "" if value is None else jsontext.as_text(value)
+    text = " ".join(whole[: width * 4].split())
+    return text if len(text) <= width and len(whole) <= width * 4 else f"{text[: width - 1]}…"
