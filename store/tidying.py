@@ -28,7 +28,7 @@ _next_clearing: "weakref.WeakKeyDictionary[Table, float]" = weakref.WeakKeyDicti
 _tidying = threading.Lock()
 
 
-def clear_away(table: Table, grace: float = vacuum.GRACE_SECONDS) -> None:
+def clear_away(table: Table, grace: float) -> None:
     """Remove the data files and log entries that nobody needs any more."""
     if table.snapshot().version >= 0:
         vacuum.vacuum(table, grace)
@@ -67,7 +67,7 @@ def after_commit(store: "Store", table: Table) -> None:
             _next_clearing[table] = time.monotonic() + _CLEAR_EVERY_SECONDS
             if table is store.open_spans:
                 drop_finished(store)
-            clear_away(table)
+            clear_away(table, vacuum.GRACE_SECONDS)
     except Exception as error:
         logger.warning("Could not tidy the table %s: %s", table.spec.name, error)
     finally:
