@@ -4,7 +4,6 @@ from typing import Any
 
 from tracegrade.dialects.dialect import Dialect, Rule
 from tracegrade.dialects.messages import Message, last_text, read_messages
-from tracegrade.dialects.readers import unquoted_at
 from tracegrade.dialects.span import Span
 from tracegrade.jsontext import parse_or_text
 
@@ -25,8 +24,6 @@ _MESSAGE_EVENTS = {
     f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")
 }
 _CHOICE_EVENT = "gen_ai.choice"
-
-_tool_result = unquoted_at("gen_ai.tool.call.result")
 
 
 def _recorded(span: Span, key: str) -> Any:
@@ -125,7 +122,7 @@ def _input(span: Span) -> Any:
 
 def _output(span: Span) -> Any:
     if span.step == "tool":
-        return _tool_result(span)
+        return span.json("gen_ai.tool.call.result")
     if span.step == "retrieve":
         return _recorded(span, "gen_ai.retrieval.documents")
     return last_text(span.reply, "assistant")

@@ -18,6 +18,8 @@ ROLES = {
     **dict.fromkeys(("tool", "function"), "tool"),
 }
 
+_PLAIN_ROLES = ("user", "assistant", "system")
+
 _TEXT_PARTS = frozenset({"text", "input_text", "output_text", "refusal"})
 _THOUGHT_PARTS = frozenset({"reasoning", "thinking", "redacted_thinking", "reasoning_text"})
 _CALL_PARTS = frozenset({"tool_call", "tool-call", "tool_use", "function_call", "function"})
@@ -37,7 +39,19 @@ _ALTERNATIVE_KEYS = ("choices", "candidates", "generations")
 def read_messages(value: Any, role: str) -> list[Message]:
     """The messages in a request, a response, a list or a text. `role` is for those with none."""
     messages: list[Message] = []
-    _read(value, role, messages)
+    if type(value) is not list or (value and type(value[0]) is not dict):
+        _read(value, role, messages)
+        return messages
+    for turn in value:
+        try:  # Most turns are one text in the GenAI conventions' shape, so that is tried first.
+            (part,) = turn["parts"]
+            is_text = len(part) == 2 and part["type"] == "text" and type(part["content"]) is str
+            if is_text and turn["role"] in _PLAIN_ROLES:
+                messages.append({"role": turn["role"], "content": part["content"]})
+                continue
+        except (KeyError, TypeError, ValueError):
+            pass
+        _read(turn, role, messages)
     return messages
 
 

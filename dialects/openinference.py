@@ -42,8 +42,8 @@ def _input(span: Span) -> Any:
 
 
 def _output(span: Span) -> Any:
-    if span.step == "generate" and (answer := last_text(span.reply, "assistant")):
-        return answer
+    if span.step == "generate":
+        return last_text(span.reply, "assistant")
     if span.step == "retrieve":
         return span.documents
     return answer_in(recorded(span, "output"))

@@ -10,12 +10,13 @@ from tracegrade.dialects.columns import Columns, Event
 from tracegrade.dialects.dialect import Dialect
 from tracegrade.dialects.messages import Message
 from tracegrade.dialects.readers import documents_in
-from tracegrade.jsontext import loads
+from tracegrade.jsontext import parse_or_text
 
 Value = TypeVar("Value")
 
 # Each dot in a key is a level of nesting, and no library needs more than a few.
 _DEEPEST_KEY = 16
+_STACK = "Traceback (most recent call last):"
 
 
 class _Column(Generic[Value]):
@@ -108,7 +109,8 @@ class Span:
         if self.status != "error":
             return None
         if self.status_message:
-            return self.status_message
+            # Some libraries append the stack, which the exception event has too.
+            return self.status_message.partition(_STACK)[0].strip() or self.status_message
         for event in reversed(self.events):
             if message := event.attributes.get("exception.message"):
                 return message
@@ -184,19 +186,9 @@ class Span:
         if text is None:
             return None
         try:
-            return loads(text)
-        except ValueError:
-            return self._salvaged(key, text)
-
-    def _salvaged(self, key: str, text: str) -> Any:
-        """What is left of JSON that an attribute length limit cut short, or else the text."""
-        if text.startswith(('{"', '[{"', '["', '"')):
-            with suppress(ValueError):
-                value = from_json(text, allow_partial="trailing-strings")
-                if not _is_followed_by_text(text):
-                    self.cut_key = key
-                    return value
-        return text
+            return from_json(text, cache_strings="keys")
+        except ValueError as error:
+            return self._salvaged(key, text, is_cut=str(error).startswith("EOF"))
 
     def nested(self, prefix: str) -> Any:
         """Keys such as `prefix.0.role` as lists and objects of text. None if there are none."""
@@ -213,14 +205,14 @@ class Span:
                 branch.setdefault(leaf, self.text(key))
         return _with_lists(tree) if tree else None
 
-
-def _is_followed_by_text(text: str) -> bool:
-    """`"Yes," she said` begins with a whole JSON value, so it was never longer JSON."""
-    try:
-        from_json(text)
-    except ValueError as error:
-        return not str(error).startswith("EOF")
-    return True
+    def _salvaged(self, key: str, text: str, *, is_cut: bool) -> Any:
+        """What is left of JSON that an attribute length limit cut short, or else the text."""
+        if is_cut and text.startswith(('{"', '[{"', '["', '"')):
+            with suppress(ValueError):
+                value = from_json(text, allow_partial="trailing-strings")
+                self.cut_key = key
+                return value
+        return parse_or_text(text)
 
 
 def _with_lists(tree: dict[str, Any]) -> Any:

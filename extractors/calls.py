@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from tracegrade.dialects import Span
-from tracegrade.dialects.messages import first_value
+from tracegrade.dialects.messages import first_value, last_text
 from tracegrade.documents import context_text
 
 if TYPE_CHECKING:
@@ -16,6 +16,8 @@ _WRAPPERS = ("kwargs", "node", "document")
 
 # A model call below one of these is the tool's or the retriever's, not a turn of the chat.
 _SIDE_TRIPS = ("tool", "retrieve")
+# So many calls may begin between the two spans of one, when calls run in parallel.
+_TWIN_REACH = 32
 
 
 def beneath(trace: "Trace", spans: set[Span]) -> set[Span]:
@@ -46,8 +48,14 @@ def distinct(trace: "Trace") -> list[Span]:
         repeats.update([outer] if is_inner_better else inner)
     kept: list[Span] = []
     for call in calls:
-        if call not in repeats and not (kept and _are_twins(kept[-1], call)):
+        if call in repeats:
+            continue
+        recent = reversed(range(max(0, len(kept) - _TWIN_REACH), len(kept)))
+        twin = next((at for at in recent if _are_twins(kept[at], call)), None)
+        if twin is None:
             kept.append(call)
+        elif _knowledge(call) > _knowledge(kept[twin]):
+            kept[twin] = call
     return kept
 
 
@@ -113,8 +121,18 @@ def _are_twins(first: Span, second: Span) -> bool:
     """Two instrumentors that do not see each other's spans record one call side by side."""
     if first.scope_name == second.scope_name or (first.end_time_ns or 0) <= second.start_time_ns:
         return False
-    said = [
-        ([m["content"] for m in span.reply if m["content"]], [c["name"] for c in span.tool_calls])
-        for span in (first, second)
-    ]
-    return said[0] == said[1] or not second.prompt
+    if first.prompt and second.prompt and _asked(first) != _asked(second):
+        return False
+    return not (first.reply and second.reply) or _said(first) == _said(second)
+
+
+def _asked(call: Span) -> str | None:
+    return last_text(call.prompt, "user")
+
+
+def _said(call: Span) -> tuple[str | None, list[str]]:
+    return last_text(call.reply, "assistant"), [request["name"] for request in call.tool_calls]
+
+
+def _knowledge(call: Span) -> tuple[bool, bool]:
+    return bool(call.reply), bool(call.prompt)

@@ -106,6 +106,8 @@ class Reader:
 
     def read_ahead(self, chunks: Iterable[Chunk], *, with_usage: bool) -> Iterator[Loaded]:
         """DuckDB reads the next chunk while Python works on this one."""
+        # One thread leaves Python a core, and gives one batch, which need not be copied together.
+        self.connection.execute("SET threads = 1")
         with ThreadPoolExecutor(1, "tracegrade-read") as background:
             reads = (background.submit(self._read, chunk, with_usage) for chunk in chunks)
             pending = list(itertools.islice(reads, 1))

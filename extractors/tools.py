@@ -66,7 +66,13 @@ def _latest_results(prompt: list[Message]) -> list[Message]:
     start = len(prompt)
     while start and prompt[start - 1]["role"] != "assistant":
         start -= 1
-    return [message for message in prompt[start:] if message["role"] == "tool"]
+    asked = prompt[start - 1].get("toolCalls", ()) if start else ()
+    names = {request["id"]: request["name"] for request in asked if request["id"]}
+    return [
+        {"name": names.get(message.get("toolCallId")), **message}
+        for message in prompt[start:]
+        if message["role"] == "tool"
+    ]
 
 
 def _answer(uses: list[_Use], results: list[Message]) -> None:
@@ -74,11 +80,8 @@ def _answer(uses: list[_Use], results: list[Message]) -> None:
         waiting = [use for use in uses if use.told is None]
         call_id, name = result.get("toolCallId"), result.get("name")
         by_id = [use for use in waiting if call_id and use.call_id == call_id]
-        by_name = [
-            use
-            for use in waiting
-            if name in (use.name, None) and not (call_id and use.call_id and not name)
-        ]
+        # Some libraries make ids up, and not always the same ones.
+        by_name = [use for use in waiting if name in (use.name, None)]
         for use in (by_id or by_name)[:1]:
             use.told = result["content"]
 
