@@ -51,13 +51,26 @@ class Rate:
     since: float = -math.inf  # seconds since 1970
     daily_start: int = 0  # seconds after midnight UTC
     daily_seconds: int = _DAY_SECONDS
+    is_own: bool = False
 
-    def applies(self, input_tokens: int, at: float) -> bool:
+    # Both methods take numbers or NumPy arrays: the SQL views price whole columns with them.
+
+    def applies(self, input_tokens: Any, at: Any) -> Any:
         return (
-            input_tokens >= self.min_input_tokens
-            and at >= self.since
-            and (at - self.daily_start) % _DAY_SECONDS < self.daily_seconds
+            (input_tokens >= self.min_input_tokens)
+            & (at >= self.since)
+            & ((at - self.daily_start) % _DAY_SECONDS < self.daily_seconds)
         )
+
+    def cost(self, input_tokens: Any, output_tokens: Any, cached: Any, written: Any) -> Any:
+        fresh = input_tokens - cached - written
+        per_million = (
+            fresh * (fresh > 0) * self.input
+            + cached * self.cached_input
+            + written * self.cache_write
+            + output_tokens * self.output
+        )
+        return per_million / _MILLION + self.request
 
 
 class Prices:
@@ -80,18 +93,14 @@ class Prices:
         at: datetime | None = None,
     ) -> float | None:
         """Dollars for one call, or None for an unknown model. Input includes cached tokens."""
-        moment = (at or datetime.now(UTC)).timestamp()
-        for rate in reversed(self.rates(model, provider)):
-            if rate.applies(input_tokens, moment):
-                fresh_tokens = max(input_tokens - cached_input_tokens - cache_write_tokens, 0)
-                per_million = (
-                    fresh_tokens * rate.input
-                    + cached_input_tokens * rate.cached_input
-                    + cache_write_tokens * rate.cache_write
-                    + output_tokens * rate.output
-                )
-                return per_million / _MILLION + rate.request
-        return None
+        rate = self.rate(model, provider, input_tokens, (at or datetime.now(UTC)).timestamp())
+        if rate is None:
+            return None
+        return rate.cost(input_tokens, output_tokens, cached_input_tokens, cache_write_tokens)
+
+    def rate(self, model: str, provider: str | None, input_tokens: int, at: float) -> Rate | None:
+        latest_first = reversed(self.rates(model, provider))
+        return next((rate for rate in latest_first if rate.applies(input_tokens, at)), None)
 
     def rates(self, model: str, provider: str | None = None) -> list[Rate]:
         """Every rate of a model, by date, time of day and prompt size; none if it is unknown."""
@@ -101,14 +110,16 @@ class Prices:
 
     def _find_rates(self, model: str, provider: str | None) -> list[Rate]:
         undated = _SNAPSHOT_DATE.sub("", model)
-        # A snapshot that is newer than the list costs what its model does.
-        listed = _listed_model(model, provider) or _listed_model(undated, provider)
         # A price for gpt-4o also covers gpt-4o-2024-08-06 and openai/gpt-4o.
         names = [model, model.rpartition("/")[2], undated, undated.rpartition("/")[2]]
         for own in self.overrides:
             pattern = own.model.lower().replace("[", "[[]")
             if any(fnmatchcase(name, pattern) for name in names):
-                return [_rate(own.input, own.output, own.cached_input, own.cache_write)]
+                return [
+                    _rate(own.input, own.output, own.cached_input, own.cache_write, is_own=True)
+                ]
+        # A snapshot that is newer than the list costs what its model does.
+        listed = _listed_model(model, provider) or _listed_model(undated, provider)
         return list(_listed_rates(listed)) if listed else []
 
 

@@ -1,5 +1,6 @@
 """The user's own prices. They live in the store, so that every reader of it sees the same costs."""
 
+import os
 from dataclasses import asdict
 
 import pyarrow as pa
@@ -26,15 +27,19 @@ PRICES = TableSpec(
 
 def load_prices(store: Store) -> Prices:
     """The list prices, with this store's own before them."""
-    return Prices(Price(**row) for row in store.table(PRICES).scan().to_pylist())
+    table = store.table(PRICES)
+    rows = table.scan().to_pylist() if table.snapshot().files else []
+    return Prices(Price(**row) for row in rows)
 
 
-def set_price(store: Store, price: Price) -> None:
+def set_price(store: Store | str | os.PathLike[str] | None, price: Price) -> None:
     """Use this price for every call of the model, past ones included."""
-    store.table(PRICES).upsert([asdict(price) | {"model": price.model.strip().lower()}])
+    row = asdict(price) | {"model": price.model.strip().lower()}
+    Store.open(store, create=True).table(PRICES).upsert([row])
 
 
-def unset_price(store: Store, model: str) -> None:
+def unset_price(store: Store | str | os.PathLike[str] | None, model: str) -> None:
     """Go back to the list price, if there is one."""
+    store = Store.open(store)
     if not store.table(PRICES).delete(pc.field("model") == model.strip().lower()):
         raise UnknownNameError("price", model, (own.model for own in load_prices(store).overrides))

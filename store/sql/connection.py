@@ -1,21 +1,32 @@
 """A DuckDB connection with the views of one store."""
 
 import os
-from dataclasses import asdict, fields
+import tempfile
+import weakref
 from importlib import resources
-from typing import Any
+from shutil import rmtree
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from tracegrade.prices import Rate
-from tracegrade.store import run_tables
-from tracegrade.store.price_table import load_prices
-from tracegrade.store.sql import nesting
-from tracegrade.store.sql.sources import EVERY_SPAN, Sources
-from tracegrade.store.sql.text import identifier, literal
+from tracegrade.store import dataset_tables, run_tables
+from tracegrade.store.sql import nesting, search
+from tracegrade.store.sql.costs import Costs
+from tracegrade.store.sql.sources import EVERY_SPAN, SPANS_TO_GROUP, Sources, path_on_disk, source
+from tracegrade.store.sql.text import identifier
 from tracegrade.store.store import Store
 
-_SETTINGS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+if TYPE_CHECKING:
+    from tracegrade.store.sql.files import StoreFiles
+
+_NO_DOWNLOADS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+
+#: The internal view, the variable by which `narrow` replaces it, and what it reads otherwise.
+_NARROWABLE = [
+    ("spans", "narrowed_spans", EVERY_SPAN),
+    ("spans_to_group", "narrowed_spans", SPANS_TO_GROUP),
+    ("logs", "narrowed_logs", "logs"),
+]
 
 
 def connect(
@@ -27,33 +38,58 @@ def connect(
     store. Keywords are DuckDB settings, such as `memory_limit="1GB"`.
     """
     store = Store.open(store)
-    connection = duckdb.connect(config=_SETTINGS | settings)
-    connection.execute("SET GLOBAL TimeZone = 'UTC'; CREATE SCHEMA stored; CREATE SCHEMA internal")
-    tables = store.tables()
-    sources = Sources(store, tables)
+    if not store.is_remote:
+        return open_views(store, None, settings)
+    from tracegrade.store.sql.files import StoreFiles
 
-    def rates(model: str, provider: str) -> list[dict[str, Any]]:
-        return [asdict(rate) for rate in load_prices(store).rates(model, provider or None)]
+    return open_views(store, StoreFiles(store), settings)
 
-    rate_type = f"STRUCT({', '.join(f'{field.name} DOUBLE' for field in fields(Rate))})[]"
-    connection.create_function("tracegrade_source", sources.sql, ["VARCHAR", "UBIGINT"], "VARCHAR")
-    connection.create_function("tracegrade_repeats", nesting.repeats, ["VARCHAR"], "VARCHAR")
-    connection.create_function("tracegrade_rates", rates, ["VARCHAR", "VARCHAR"], rate_type)
 
-    for name in (table.spec.name for table in tables):
-        connection.execute(f"CREATE VIEW stored.{identifier(name)} AS FROM query({_source(name)})")
-    for name, source in (("spans", EVERY_SPAN), ("logs", "logs")):
-        connection.execute(
-            f"CREATE VIEW internal.{name} AS "
-            f"FROM query(coalesce(getvariable('narrowed_{name}'), {_source(source)}))"
-        )
-    for script in ("calls.sql", "views.sql"):
-        connection.execute(resources.files(__package__).joinpath(script).read_text())
-    for name, query in getattr(run_tables, "SQL_VIEWS", {}).items():
-        connection.execute(f"CREATE VIEW {name} AS {query}")
+def open_views(
+    store: Store, files: "StoreFiles | None", settings: dict[str, Any]
+) -> duckdb.DuckDBPyConnection:
+    """Read through `files`, or else straight from the disk."""
+    sources = Sources(store, files.path_of if files else path_on_disk)
+    if "temp_directory" not in settings:
+        # What a large query spills holds prompts. DuckDB would put it in the working folder.
+        settings = settings | {"temp_directory": tempfile.mkdtemp(prefix="tracegrade-sql-")}
+        weakref.finalize(sources, rmtree, settings["temp_directory"], ignore_errors=True)
+    connection = duckdb.connect(config=_NO_DOWNLOADS | settings)
+    connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL parquet_metadata_cache = true")
+    if files:
+        connection.register_filesystem(files)
+    _add_functions(connection, store, sources)
+    connection.execute(";\n".join(_definitions(sources)))
     sources.is_live = True
     return connection
 
 
-def _source(name: str) -> str:
-    return f"tracegrade_source({literal(name)}, txid_current())"
+def _add_functions(connection: duckdb.DuckDBPyConnection, store: Store, sources: Sources) -> None:
+    add: Any = connection.create_function
+    add("tracegrade_source", sources.sql, ["VARCHAR", "UBIGINT"], "VARCHAR")
+    add("tracegrade_repeats", nesting.repeats, ["VARCHAR"], "VARCHAR")
+    add("tracegrade_pattern", search.pattern, ["VARCHAR"], "VARCHAR")
+    add("tracegrade_plain_part", search.plain_part, ["VARCHAR"], "VARCHAR")
+    add("tracegrade_excerpt", search.excerpt, ["VARCHAR", "VARCHAR"], "VARCHAR")
+    add("tracegrade_cost", Costs(store).of_calls, Costs.PARAMETERS, "DOUBLE", type="arrow")
+
+
+def _definitions(sources: Sources) -> list[str]:
+    scripts = resources.files(__package__)
+    return [
+        "CREATE SCHEMA stored; CREATE SCHEMA internal",
+        *(
+            f"CREATE VIEW stored.{identifier(name)} AS FROM query({source(name)})"
+            for name in sources.tables
+        ),
+        *(
+            f"CREATE VIEW internal.{view} AS "
+            f"FROM query(coalesce(getvariable('{variable}'), {source(whole)}))"
+            for view, variable, whole in _NARROWABLE
+        ),
+        *((scripts / f"{name}.sql").read_text("utf-8") for name in ("calls", "views", "search")),
+        *(
+            f"CREATE VIEW {name} AS {query}"
+            for name, query in (run_tables.SQL_VIEWS | dataset_tables.SQL_VIEWS).items()
+        ),
+    ]

@@ -6,38 +6,81 @@ from datetime import datetime
 import duckdb
 import pyarrow as pa
 
-from tracegrade.store.sql.text import literal, no_rows
+from tracegrade.moments import parse_moment
+from tracegrade.store.sql.sources import EVERY_SPAN, source
+from tracegrade.store.sql.text import identifier, literal, type_name
 from tracegrade.store.trace_tables import SPANS
+
+_SPANS = f"query({source(EVERY_SPAN)})"
 
 
 def narrow(
     connection: duckdb.DuckDBPyConnection,
     *,
     trace_ids: Iterable[str] | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
+    since: datetime | str | None = None,
+    until: datetime | str | None = None,
     spans: pa.Table | None = None,
 ) -> duckdb.DuckDBPyConnection:
-    """A cursor whose views hold only some traces, each whole. Keep `connection` open meanwhile."""
+    """A cursor on which the views of traces, and `search`, hold only some traces, each whole.
+
+    These are the traces that now have one of `trace_ids` and start from `since` and before `until`.
+    Or else `spans` stands in for the stored spans, with NULL in the stored columns that it lacks.
+    Keep `connection` open while the cursor is in use.
+    """
     cursor = connection.cursor()
     if spans is not None:
-        cursor.register("given", spans)
-        cursor.execute(f"CREATE TEMP TABLE given_spans AS {no_rows(SPANS.schema)}")
-        cursor.execute("INSERT INTO given_spans BY NAME FROM given")
-        cursor.execute("SET VARIABLE narrowed_spans = 'FROM given_spans'")
-        return cursor
-    conditions = []
-    if trace_ids is not None:
-        conditions.append(f"trace_id IN ({', '.join(map(literal, trace_ids)) or 'NULL'})")
-    for moment, sign in ((since, ">="), (until, "<")):
-        if moment:
-            conditions.append(
-                "trace_id IN (SELECT trace_id FROM stored.spans "
-                f"WHERE start_time {sign} '{moment.isoformat()}')"
-            )
-    if conditions:
-        for name, source in (("spans", "*spans"), ("logs", "logs")):
-            query = f"FROM query(tracegrade_source('{source}', txid_current()))"
-            query += f" WHERE {' AND '.join(conditions)}"
-            cursor.execute(f"SET VARIABLE narrowed_{name} = {literal(query)}")
+        _use_spans(cursor, spans)
+    elif trace_ids is not None or since is not None or until is not None:
+        _use_traces(cursor, trace_ids, since, until)
     return cursor
+
+
+def _use_spans(cursor: duckdb.DuckDBPyConnection, spans: pa.Table) -> None:
+    # A copy, because the views scan it several times and DuckDB scans its own tables faster.
+    cursor.register("given", spans)
+    cursor.execute("CREATE TEMP TABLE narrowed AS FROM given")
+    cursor.unregister("given")
+    lacking = (
+        f", NULL::{type_name(field.type)} AS {identifier(field.name)}"
+        for field in SPANS.schema
+        if field.name not in spans.schema.names
+    )
+    _set_sources(cursor, f"SELECT *{''.join(lacking)} FROM narrowed")
+
+
+def _use_traces(
+    cursor: duckdb.DuckDBPyConnection,
+    trace_ids: Iterable[str] | None,
+    since: datetime | str | None,
+    until: datetime | str | None,
+) -> None:
+    in_time = ["true"] + [
+        f"start_time {sign} {literal(parse_moment(moment).isoformat())}"
+        for moment, sign in ((since, ">="), (until, "<"))
+        if moment is not None
+    ]
+    if trace_ids is None:
+        candidates = f"SELECT trace_id FROM {_SPANS} WHERE {' AND '.join(in_time)}"
+    else:
+        candidates = ", ".join(map(literal, trace_ids)) or "NULL"
+    cursor.execute(
+        "CREATE TEMP TABLE narrowed AS FROM ("
+        "SELECT trace_id, min(start_time) AS start_time, max(start_time) AS last_start "
+        f"FROM {_SPANS} WHERE trace_id IN ({candidates}) GROUP BY trace_id"
+        f") WHERE {' AND '.join(in_time)}"
+    )
+    # The range of time lets every later scan skip the other files and row groups.
+    (bounds,) = cursor.execute(
+        "SELECT min(start_time)::VARCHAR, max(last_start)::VARCHAR FROM narrowed"
+    ).fetchall()
+    between = f"start_time BETWEEN '{bounds[0]}' AND '{bounds[1]}'" if bounds[0] else "false"
+    _set_sources(cursor, f"FROM {_SPANS} SEMI JOIN narrowed USING (trace_id) WHERE {between}")
+
+
+def _set_sources(cursor: duckdb.DuckDBPyConnection, spans: str) -> None:
+    logs = "FROM stored.logs SEMI JOIN narrowed USING (trace_id)"
+    cursor.execute(
+        f"SET VARIABLE narrowed_spans = {literal(spans)}; "
+        f"SET VARIABLE narrowed_logs = {literal(logs)}"
+    )

@@ -1,65 +1,71 @@
 """What the `stored.*` views read. DuckDB asks anew whenever it plans a query."""
 
-import threading
-from collections import OrderedDict
+import glob
+from collections.abc import Callable
+from functools import lru_cache
 
-from tracegrade.store.snapshot import Snapshot
+from tracegrade.store.snapshot import DataFile
 from tracegrade.store.sql.text import literal, no_rows, type_name
 from tracegrade.store.store import Store
 from tracegrade.store.table import Table
 
 #: Finished spans, and those unfinished ones that have no finished twin.
-EVERY_SPAN = "*spans"
+EVERY_SPAN = "every span"
+#: The same, passed off as few. DuckDB then keeps their groups in memory for a join and streams
+#: the other side, which may be gigabytes of attributes; by its own estimates it often would not.
+SPANS_TO_GROUP = "spans to group"
 
-_TRANSACTIONS_KEPT = 64
+
+def source(name: str) -> str:
+    """SQL that gives the text of a query over a table's latest commit."""
+    return f"tracegrade_source({literal(name)}, txid_current())"
+
+
+def path_on_disk(table: Table, file: DataFile) -> str:
+    return glob.escape(table.folder.path(file.name))
 
 
 class Sources:
-    """A query scans a table several times, and must find the same commit each time."""
-
-    def __init__(self, store: Store, tables: list[Table]) -> None:
-        self._store = store
-        self._tables = {table.spec.name: table for table in tables}
-        self._known: OrderedDict[int, dict[str, str | None]] = OrderedDict()
-        self._lock = threading.RLock()
-        #: Creating a view plans it, which needs only its columns: no log is read until then.
+    def __init__(self, store: Store, path_of: Callable[[Table, DataFile], str]) -> None:
+        self.tables = {table.spec.name: table for table in store.tables()}
+        #: Creating a view plans it, which needs only its columns: no log is read until this is set.
         self.is_live = False
+        self._store, self._path_of = store, path_of
+        # A query scans a table several times, and must find the same commit each time.
+        self._arguments = lru_cache(maxsize=256)(self._latest_arguments)
 
     def sql(self, name: str, transaction: int) -> str:
-        if name != EVERY_SPAN:
-            return self._scan(name, transaction) or no_rows(self._tables[name].spec.schema)
+        if name in self.tables:
+            return self._scan(self.tables[name], transaction)
+        hint = ", explicit_cardinality = 1000" if name == SPANS_TO_GROUP else ""
         # In this order, a span that finishes meanwhile is in one of the two.
-        unfinished = self._scan(self._store.open_spans.spec.name, transaction)
-        finished = self.sql(self._store.spans.spec.name, transaction)
-        if not unfinished:
+        any_open = self.is_live and self._arguments(self._store.open_spans, transaction)
+        finished = self._scan(self._store.spans, transaction, hint)
+        if not any_open:
             return finished
         return (
-            f"{finished} UNION ALL "
-            f"FROM ({unfinished}) ANTI JOIN ({finished}) USING (trace_id, span_id)"
+            f"{finished} UNION ALL BY NAME "
+            f"SELECT open.* FROM ({self._scan(self._store.open_spans, transaction)}) AS open "
+            f"LEFT JOIN ({self._scan(self._store.spans, transaction)}) AS done "
+            "USING (trace_id, span_id) WHERE done.name IS NULL"
         )
 
-    def _scan(self, name: str, transaction: int) -> str | None:
-        if not self.is_live:
-            return None
-        with self._lock:
-            scans = self._known.setdefault(transaction, {})
-            if len(self._known) > _TRANSACTIONS_KEPT:
-                self._known.popitem(last=False)
-        if name not in scans:
-            table = self._tables[name]
-            scans[name] = self._read_parquet(table, table.snapshot())
-        return scans[name]
+    def _scan(self, table: Table, transaction: int, hint: str = "") -> str:
+        arguments = self.is_live and self._arguments(table, transaction)
+        return f"FROM read_parquet({arguments}{hint})" if arguments else no_rows(table.spec.schema)
 
-    def _read_parquet(self, table: Table, snapshot: Snapshot) -> str | None:
-        if not snapshot.files:
+    def _latest_arguments(self, table: Table, transaction: int) -> str | None:
+        files, schema = table.snapshot().files, table.spec.schema
+        if not files:
             return None
-        paths = ", ".join(literal(table.folder.url(file.name)) for file in snapshot.files)
-        # With a schema, a column that an older file lacks reads as NULL.
+        paths = ", ".join(literal(self._path_of(table, file)) for file in files)
+        arguments = f"[{paths}], hive_partitioning = false"
+        if all(file.width == len(schema) for file in files):
+            return arguments
+        # With a schema, which is slower to plan, a column that an older file lacks reads as NULL.
         columns = ", ".join(
             f"{literal(field.name)}: {{name: {literal(field.name)}, "
             f"type: {literal(type_name(field.type))}, default_value: NULL}}"
-            for field in table.spec.schema
+            for field in schema
         )
-        return (
-            f"FROM read_parquet([{paths}], schema = MAP {{{columns}}}, hive_partitioning = false)"
-        )
+        return f"{arguments}, schema = MAP {{{columns}}}"

@@ -1,21 +1,54 @@
--- The public views of traces.
+-- The public views of traces. DuckDB drops one LEFT JOIN of a view when no column of it is asked
+-- for, so each view gets all that it needs of a span's trace from its last join.
 
 -- A time that is 0 or garbage gives NULL, where it could overflow and fail a whole query.
 CREATE MACRO internal.milliseconds(from_ns, to_ns) AS
 CASE WHEN from_ns > 0 AND to_ns > 0 THEN (to_ns - from_ns) / 1e6 END;
 
--- Orders the spans of a trace from the outside in: roots, then the earliest, then the longest.
-CREATE MACRO internal.depth(parent_span_id, start_time, end_time) AS
-(epoch_us(start_time) + if(parent_span_id IS NULL, 0, 1::BIGINT << 60))::HUGEINT * (1::BIGINT << 60)
-- coalesce(epoch_us(end_time), 1::BIGINT << 59);
+-- `depth` orders a trace's spans from the outside in: roots, then the earliest, then the longest.
+CREATE VIEW internal.ranked_spans AS
+SELECT
+    *,
+    (epoch_us(start_time) + if(parent_span_id IS NULL, 0, 1::BIGINT << 60))::HUGEINT
+        * (1::BIGINT << 60) - coalesce(epoch_us(end_time), 1::BIGINT << 59) AS depth
+FROM internal.spans_to_group;
+
+CREATE MACRO internal.flow_name(flow, step_name, name, is_chain, depth) AS coalesce(
+    arg_min(flow, depth), arg_min(step_name, depth) FILTER (is_chain), arg_min(name, depth)
+);
+
+CREATE VIEW spans AS
+SELECT
+    s.trace_id, s.span_id, s.parent_span_id, s.name, s.service, s.step,
+    coalesce(s.label, t.label, s.resource_label) AS label,
+    coalesce(s.session_id, t.session_id, s.resource_session_id) AS session_id,
+    s.model, s.provider,
+    -- Each call's tokens stand on one span, so that a sum over any spans is true.
+    if(list_contains(repeats, s.span_id), NULL, s.input_tokens) AS input_tokens,
+    if(list_contains(repeats, s.span_id), NULL, s.output_tokens) AS output_tokens,
+    if(list_contains(repeats, s.span_id), NULL, s.cached_input_tokens) AS cached_input_tokens,
+    s.start_time, s.end_time, s.received_at,
+    internal.milliseconds(s.start_time_ns, s.end_time_ns) AS duration_ms,
+    s.status, s.status_message, s.step_name, t.flow, t.origin, s.dialect, s.kind, s.scope_name,
+    s.dropped_attributes, s.attributes, s.resource, s.events, s.links
+FROM internal.spans AS s
+LEFT JOIN (
+    SELECT
+        trace_id,
+        arg_min(label, depth) AS label,
+        arg_min(session_id, depth) AS session_id,
+        internal.flow_name(flow, step_name, name, is_chain, depth) AS flow,
+        max(origin) AS origin,
+        any_value(repeats) AS repeats
+    FROM (FROM internal.ranked_spans UNION ALL BY NAME FROM internal.corrections)
+    GROUP BY trace_id
+) AS t USING (trace_id);
 
 CREATE VIEW internal.trace_facts AS
 SELECT
     trace_id,
     arg_min(name, depth) AS name,
-    coalesce(
-        arg_min(flow, depth), arg_min(step_name, depth) FILTER (is_chain), arg_min(name, depth)
-    ) AS flow,
+    internal.flow_name(flow, step_name, name, is_chain, depth) AS flow,
     arg_min(service, depth) AS service,
     arg_min(label, depth) AS label,
     arg_min(resource_label, depth) AS resource_label,
@@ -37,34 +70,8 @@ SELECT
     count(*) FILTER (status = 'error') AS error_count,
     -- 'evaluator' sorts after 'eval_flow'.
     max(origin) AS origin
-FROM (SELECT *, internal.depth(parent_span_id, start_time, end_time) AS depth FROM internal.spans)
+FROM internal.ranked_spans
 GROUP BY trace_id;
-
-CREATE VIEW spans AS
-SELECT
-    s.trace_id, s.span_id, s.parent_span_id, s.name, s.service, s.step,
-    coalesce(s.label, t.label, s.resource_label) AS label,
-    coalesce(s.session_id, t.session_id, s.resource_session_id) AS session_id,
-    s.model, s.provider, s.input_tokens, s.output_tokens, s.cached_input_tokens,
-    s.start_time, s.end_time, s.received_at,
-    internal.milliseconds(s.start_time_ns, s.end_time_ns) AS duration_ms,
-    s.status, s.status_message, t.flow, t.origin, s.dialect, s.kind, s.scope_name,
-    s.dropped_attributes, s.attributes, s.resource, s.events, s.links
-FROM internal.spans AS s LEFT JOIN internal.trace_facts AS t USING (trace_id);
-
-CREATE VIEW internal.priced_calls AS
-SELECT
-    c.*,
-    internal.cost(
-        list_filter(rates, lambda rate: internal.applies(rate, input_tokens, epoch(start_time)))[-1],
-        input_tokens, if(step = 'embed', 0, output_tokens),
-        coalesce(cached_input_tokens, 0), coalesce(cache_write_tokens, 0)
-    ) AS cost_usd
-FROM internal.calls AS c
-LEFT JOIN (
-    SELECT model, provider, tracegrade_rates(model, provider) AS rates
-    FROM (SELECT model, coalesce(provider, '') AS provider FROM internal.spans GROUP BY ALL)
-) AS p ON c.model = p.model AND coalesce(c.provider, '') = p.provider;
 
 CREATE VIEW model_calls AS
 SELECT
@@ -74,11 +81,8 @@ SELECT
     c.model, c.provider, c.step, c.input_tokens, c.output_tokens, c.cached_input_tokens,
     c.cache_write_tokens, c.cost_usd,
     internal.milliseconds(c.start_time_ns, c.end_time_ns) AS duration_ms,
-    c.start_time, c.status
-FROM (
-    FROM internal.priced_calls
-    ANTI JOIN (FROM internal.spans WHERE origin = 'evaluator') USING (trace_id)
-) AS c
+    c.start_time, c.status, c.tokens_partial, c.cost_partial, t.origin
+FROM (FROM internal.priced_calls WHERE is_evaluator IS NOT TRUE) AS c
 LEFT JOIN internal.trace_facts AS t USING (trace_id);
 
 CREATE VIEW all_traces AS
@@ -88,15 +92,19 @@ SELECT
     coalesce(session_id, resource_session_id) AS session_id,
     start_time, end_time, duration_ms, status, span_count, error_count,
     coalesce(call_count, 0) AS call_count, input_tokens, output_tokens, cost_usd,
+    coalesce(tokens_partial, false) AS tokens_partial,
+    coalesce(cost_partial, false) AS cost_partial,
     received_at, origin
 FROM internal.trace_facts
 LEFT JOIN (
     SELECT
         trace_id,
         count(*) AS call_count,
-        sum(input_tokens)::BIGINT AS input_tokens,
-        sum(output_tokens)::BIGINT AS output_tokens,
-        sum(cost_usd) AS cost_usd
+        TRY_CAST(sum(input_tokens) AS BIGINT) AS input_tokens,
+        TRY_CAST(sum(output_tokens) AS BIGINT) AS output_tokens,
+        sum(cost_usd) AS cost_usd,
+        bool_or(tokens_partial) AS tokens_partial,
+        bool_or(cost_partial) AS cost_partial
     FROM internal.priced_calls
     GROUP BY trace_id
 ) USING (trace_id);
@@ -105,6 +113,8 @@ CREATE VIEW traces AS FROM all_traces WHERE origin IS DISTINCT FROM 'evaluator';
 
 CREATE VIEW logs AS
 SELECT
-    trace_id, span_id, time, event_name, body, attributes, resource, severity_text, scope_name,
-    position, received_at
-FROM internal.logs;
+    r.trace_id, r.span_id, r.time, r.event_name, r.body, r.attributes, r.service,
+    coalesce(t.label, r.resource['tracegrade.label']) AS label,
+    coalesce(t.session_id, r.resource['session.id']) AS session_id,
+    r.severity_text, r.resource, r.scope_name, r.position, r.received_at
+FROM internal.logs AS r LEFT JOIN internal.trace_facts AS t USING (trace_id);
