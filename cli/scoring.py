@@ -3,13 +3,14 @@
 import functools
 import signal
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 from tracegrade.cli.console import print_table, printable, progress, say
 from tracegrade.cli.options import Command, combine
+from tracegrade.evaluation.stdout import data_stream
 
 if TYPE_CHECKING:
     from tracegrade.evaluation import DryRun, Evaluation, GateOptions
@@ -37,6 +38,11 @@ metric_options = combine(
         help="Stop before the judge costs more.",
     ),
     click.option("--seed", default=0, help="Chooses the sample. [default: 0]"),
+)
+
+sampling_options = combine(
+    click.option("--sample", type=click.IntRange(min=1), help="Score only so many cases."),
+    click.option("--dry-run", is_flag=True, help="Estimate the judge's calls and cost, and stop."),
 )
 
 output_options = combine(
@@ -72,6 +78,14 @@ gate_options = combine(
 
 baseline_option = click.option("--baseline", metavar="RUN", help="A run to compare with.")
 
+rows_option = click.option(
+    "--rows",
+    type=click.IntRange(min=0),
+    default=10,
+    show_default=True,
+    help="How many of the worst rows to show.",
+)
+
 format_option = click.option(
     "--format", "shown_as", type=click.Choice(["table", "json"]), default="table", show_default=True
 )
@@ -96,8 +110,7 @@ def gathered(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 scoring_options = gathered(
     metric_options,
-    click.option("--sample", type=click.IntRange(min=1), help="Score only so many cases."),
-    click.option("--dry-run", is_flag=True, help="Estimate the judge's calls and cost, and stop."),
+    sampling_options,
     click.option("--name", help="The run's name. [default: the label or the flow]"),
     output_options,
     baseline_option,
@@ -124,19 +137,20 @@ def scoring_progress(description: str = "Scoring") -> Iterator[Callable[[int, in
 
 
 def print_blocks(blocks: "Iterable[Block]", *, stderr: bool = False) -> None:
-    for index, block in enumerate(blocks):
-        if index:
-            click.echo(err=stderr)
-        if isinstance(block, list):
-            click.echo(printable("\n".join(block)), err=stderr)
-        else:
-            print_table(block.headers, block.rows, title=block.title, stderr=stderr)
+    with redirect_stdout(data_stream()):
+        for index, block in enumerate(blocks):
+            if index:
+                click.echo(err=stderr)
+            if isinstance(block, list):
+                click.echo(printable("\n".join(block)), err=stderr)
+            else:
+                print_table(block.headers, block.rows, title=block.title, stderr=stderr)
 
 
 def print_json(value: object) -> None:
     from tracegrade import jsontext
 
-    click.echo(jsontext.dumps(value, indent=2))
+    click.echo(jsontext.dumps(value, indent=2), file=data_stream())
 
 
 def finish(
@@ -147,12 +161,16 @@ def finish(
     from tracegrade.evaluation.verdicts.reports import evaluation_blocks
 
     if isinstance(result, DryRun):
-        click.echo(printable(str(result)))
+        print_blocks([[str(result)]])
         raise click.exceptions.Exit(0)
     if shown_as == "json":
         print_json(result)
     else:
         print_blocks(evaluation_blocks(result), stderr=bool(options and options.takes_stdout))
+    conclude(result)
+
+
+def conclude(result: "Evaluation") -> NoReturn:
     say(f"\nWith `tracegrade start`, see {result.run.url}")
     for gate in result.gates:
         if gate.outcome != "passed":

@@ -4,6 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tracegrade.evaluation.calibration.calibrate import Calibration as Calibration
+    from tracegrade.evaluation.calibration.calibrate import eval_calibrate as eval_calibrate
     from tracegrade.evaluation.config import Config as Config
     from tracegrade.evaluation.config import load_config as load_config
     from tracegrade.evaluation.harvest import eval_run as eval_run
@@ -11,6 +13,7 @@ if TYPE_CHECKING:
     from tracegrade.evaluation.runs.exports import export_run as export_run
     from tracegrade.evaluation.runs.marks import Mark as Mark
     from tracegrade.evaluation.runs.marks import list_marks as list_marks
+    from tracegrade.evaluation.runs.marks import mark_case as mark_case
     from tracegrade.evaluation.runs.marks import mark_result as mark_result
     from tracegrade.evaluation.runs.marks import mark_trace as mark_trace
     from tracegrade.evaluation.runs.marks import remove_mark as remove_mark
@@ -35,17 +38,21 @@ if TYPE_CHECKING:
     from tracegrade.evaluation.scoring.plan import plan_scoring as plan_scoring
     from tracegrade.evaluation.scoring.sampling import sample_cases as sample_cases
     from tracegrade.evaluation.scoring.scorer import score_shard as score_shard
+    from tracegrade.evaluation.testing import assert_eval as assert_eval
+    from tracegrade.evaluation.testing import assert_gates as assert_gates
     from tracegrade.evaluation.verdicts.compare import Comparison as Comparison
     from tracegrade.evaluation.verdicts.compare import compare_runs as compare_runs
     from tracegrade.evaluation.verdicts.review import Evaluation as Evaluation
     from tracegrade.evaluation.verdicts.review import review_run as review_run
+    from tracegrade.evaluation.watch import eval_watch as eval_watch
 
 # Each command loads only the modules that it uses.
 _NAMES = {
+    "calibration.calibrate": "Calibration eval_calibrate",
     "config": "Config load_config",
     "harvest": "eval_run extract_data",
     "runs.exports": "export_run",
-    "runs.marks": "Mark list_marks mark_result mark_trace remove_mark",
+    "runs.marks": "Mark list_marks mark_case mark_result mark_trace remove_mark",
     "runs.pages": "Page case_results get_result result_page",
     "runs.records": "Run delete_run find_run list_runs new_run_id",
     "runs.results": "Result",
@@ -56,8 +63,10 @@ _NAMES = {
     "scoring.plan": "ScoringPlan plan_scoring",
     "scoring.sampling": "sample_cases",
     "scoring.scorer": "score_shard",
+    "testing": "assert_eval assert_gates",
     "verdicts.compare": "Comparison compare_runs",
     "verdicts.review": "Evaluation review_run",
+    "watch": "eval_watch",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,9 +10,10 @@ from typing import Any, TextIO
 
 from tracegrade import jsontext
 from tracegrade.errors import UnknownNameError, UsageError
+from tracegrade.evaluation.scoring.options import STDOUT
+from tracegrade.evaluation.stdout import data_stream
 from tracegrade.spreadsheet import write_csv
 
-STDOUT = "-"
 FORMATS = ("json", "jsonl", "csv")
 _FORMAT_OF_SUFFIX = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv"}
 
@@ -22,7 +22,7 @@ def format_of(output: str | Path | None, named: str | None = None) -> str:
     """The format that was named, or else the one that the file's name suggests."""
     if named is not None and named not in FORMATS:
         raise UnknownNameError("format", named, FORMATS)
-    suffix = Path(output or STDOUT).suffix.lower()
+    suffix = Path(output or "").suffix.lower()
     if named is None and suffix in (".xlsx", ".xls", ".parquet"):
         raise UsageError(f"Cannot write {output}. Name a .json, .jsonl or .csv file.")
     return named or _FORMAT_OF_SUFFIX.get(suffix, "json")
@@ -30,7 +30,7 @@ def format_of(output: str | Path | None, named: str | None = None) -> str:
 
 def check_writable(output: str | Path | None) -> None:
     """Refuse a path that cannot be written, before any work is done for it."""
-    if output is None or str(output) == STDOUT:
+    if output is None or str(output) in STDOUT:
         return
     path = Path(output)
     if path.is_dir():
@@ -45,9 +45,9 @@ def check_writable(output: str | Path | None) -> None:
 @contextmanager
 def replacing(output: str | Path | None) -> Iterator[TextIO]:
     """A text file that takes the place of `output` when the block ends well. None is stdout."""
-    if output is None or str(output) == STDOUT:
-        yield sys.stdout
-        sys.stdout.flush()
+    if output is None or str(output) in STDOUT:
+        yield data_stream()
+        data_stream().flush()
         return
     check_writable(output)
     if Path(output).exists() and not Path(output).is_file():  # A pipe, or /dev/null.

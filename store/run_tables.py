@@ -91,8 +91,9 @@ _REPLY = pa.schema(
     [("key", _TEXT), ("reply", _TEXT), _TRACE_IDS, ("created_at", TIMESTAMP)],
 )
 
+#: Up to which `received_at` a watch has dealt with spans, and with logs and unfinished spans.
 _WATCH = pa.schema(
-    [("name", _TEXT), ("run_id", _TEXT), ("cursor", TIMESTAMP)],
+    [("name", _TEXT), ("run_id", _TEXT), ("spans_until", TIMESTAMP), ("others_until", TIMESTAMP)],
 )
 
 RUNS = TableSpec("runs", _RUN, key=("run_id",), ranged=("run_id",))

@@ -15,6 +15,7 @@ from tracegrade.cli.options import (
 )
 from tracegrade.cli.scoring import finish, output_options, scoring_options, scoring_progress
 from tracegrade.errors import UsageError
+from tracegrade.evaluation.stdout import reserve_stdout
 
 if TYPE_CHECKING:
     from tracegrade.evaluation import ScoringOptions
@@ -45,6 +46,7 @@ def extract_data_command(
     from tracegrade.evaluation.wording import counted
     from tracegrade.extractors import Selection
 
+    reserve_stdout()
     with progress("Extracting") as report:
         tally = extract_data(
             Selection(**selection),
@@ -93,6 +95,7 @@ def eval_run_command(
         raise UsageError(f"--{flag} picks traces, so it cannot go with a file. Leave one out.")
     if not file and not picks:
         raise UsageError("Name a file of rows, or pick traces with --flow, --label or --since.")
+    reserve_stdout()
     with scoring_progress() as report:
         result = eval_run(
             file or Selection(**selection),

@@ -16,18 +16,11 @@ from tracegrade.cli.scoring import (
     output_options,
     print_blocks,
     print_json,
+    rows_option,
 )
 
 if TYPE_CHECKING:
     from tracegrade.evaluation import ScoringOptions
-
-rows_option = click.option(
-    "--rows",
-    type=click.IntRange(min=0),
-    default=10,
-    show_default=True,
-    help="How many of the worst or flipped rows to show.",
-)
 
 
 @click.command("eval:list")

@@ -7,7 +7,7 @@ from datetime import datetime
 import pyarrow.compute as pc
 
 from tracegrade.errors import UsageError
-from tracegrade.evaluation.runs.pages import get_result
+from tracegrade.evaluation.runs.pages import case_results, get_result
 from tracegrade.evaluation.runs.records import Run, StoreLike, find_run, now
 from tracegrade.metrics import metric_key
 from tracegrade.store import Store
@@ -64,6 +64,22 @@ def mark_result(
     )
     store.table(MARKS).upsert([vars(mark)])
     return mark
+
+
+def mark_case(
+    store: StoreLike,
+    run: str | Run,
+    test_case_id: str,
+    passed: bool,
+    note: str = "",
+    *,
+    metric: str | None = None,
+) -> Mark:
+    results = case_results(store, run, test_case_id)
+    if len(results) > 1:
+        traces = ", ".join(str(result.row.trace_id) for result in results[:5])
+        raise UsageError(f"The case {test_case_id!r} was repeated. Mark one trace: {traces}.")
+    return mark_result(store, run, results[0].position, passed, note, metric=metric)
 
 
 def remove_mark(store: StoreLike, mark_id: str) -> None:

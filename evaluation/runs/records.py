@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracegrade import jsontext
@@ -19,6 +20,7 @@ State = Literal["running", "finished", "stopped", "interrupted", "failed"]
 StoreLike = Store | str | os.PathLike[str] | None
 
 _SHORTEST_PREFIX = 4
+_JSON_FIELDS = ("metrics", "judge_config")
 
 
 def now() -> datetime:
@@ -75,16 +77,31 @@ def ui_address() -> str:
     return os.environ.get("TRACEGRADE_UI_URL", "http://localhost:4000").rstrip("/")
 
 
-def this_host() -> str:
+def _this_host() -> str:
     """Where a process id means one process. Containers may share a host's name but not its ids."""
     namespace = "/proc/self/ns/pid"
     return socket.gethostname() + (os.readlink(namespace) if os.path.islink(namespace) else "")
 
 
 def save_run(store: Store, run: Run) -> None:
-    run.updated_at = now()
-    as_json = {name: jsontext.dumps(getattr(run, name)) for name in ("metrics", "judge_config")}
-    store.table(RUNS).upsert([vars(run) | as_json])
+    store.table(RUNS).upsert([_as_record(run)])
+
+
+def claim_run(store: Store, run: Run) -> None:
+    """Save the run as running in this process, unless it is running in another."""
+    run.state, run.message, run.host, run.pid = "running", None, _this_host(), os.getpid()
+
+    def change(stored: pa.Table) -> list[dict[str, Any]]:
+        if any(_as_run(record).state == "running" for record in stored.to_pylist()):
+            raise UsageError(f"The run {run.title} is running already.")
+        return [_as_record(run)]
+
+    store.table(RUNS).update(change, pc.field("run_id") == run.run_id)
+
+
+def get_run(store: Store, run_id: str) -> Run | None:
+    records = store.table(RUNS).scan(where=pc.field("run_id") == run_id).to_pylist()
+    return _as_run(records[0]) if records else None
 
 
 def list_runs(store: StoreLike = None, *, limit: int | None = None, offset: int = 0) -> list[Run]:
@@ -98,8 +115,8 @@ def find_run(store: StoreLike, run: str | Run) -> Run:
     if isinstance(run, Run):
         return run
     store = Store.open(store)
-    if by_id := store.table(RUNS).scan(where=pc.field("run_id") == run).to_pylist():
-        return _as_run(by_id[0])
+    if by_id := get_run(store, run):
+        return by_id
     runs = list_runs(store)
     if named := next((other for other in runs if other.name == run), None):
         return named
@@ -114,7 +131,7 @@ def find_run(store: StoreLike, run: str | Run) -> Run:
 def check_new_id(store: Store, run_id: str) -> None:
     if not re.fullmatch(r"[\w-]{1,64}", run_id, re.ASCII):
         raise UsageError(f"{run_id!r} cannot be a run's id. Use up to 64 letters, digits, _ and -.")
-    if store.table(RUNS).scan(["run_id"], pc.field("run_id") == run_id).num_rows:
+    if get_run(store, run_id):
         raise UsageError(f"There is a run with the id {run_id!r} already.")
 
 
@@ -129,8 +146,13 @@ def delete_run(store: StoreLike, run: str | Run) -> Run:
     return found
 
 
+def _as_record(run: Run) -> dict[str, Any]:
+    run.updated_at = now()
+    return vars(run) | {name: jsontext.dumps(getattr(run, name)) for name in _JSON_FIELDS}
+
+
 def _as_run(record: dict[str, Any]) -> Run:
-    for name in ("metrics", "judge_config"):
+    for name in _JSON_FIELDS:
         record[name] = jsontext.loads(record[name])
     run = Run(**{known.name: record[known.name] for known in fields(Run)})
     if run.state == "running" and not _is_alive(run):
@@ -141,7 +163,7 @@ def _as_run(record: dict[str, Any]) -> Run:
 def _is_alive(run: Run) -> bool:
     if now() - run.updated_at > timedelta(seconds=SILENCE_SECONDS):
         return False
-    if os.name == "posix" and run.pid and run.host == this_host():
+    if os.name == "posix" and run.pid and run.host == _this_host():
         try:
             os.kill(run.pid, 0)  # Signal 0 only asks whether the process exists.
         except ProcessLookupError:

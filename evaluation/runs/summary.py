@@ -1,6 +1,6 @@
 """What a run came to: for each metric the three counts, and estimates with their intervals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from tracegrade import jsontext
 from tracegrade.evaluation import statistics
 from tracegrade.evaluation.runs.grid import ENDINGS, Grid, MetricColumn, load_grid
 from tracegrade.evaluation.runs.records import Run, StoreLike, find_run
-from tracegrade.evaluation.statistics import UNIT, Estimate
+from tracegrade.evaluation.statistics import UNIT, Estimate, Values
 from tracegrade.store import Store
 
 _BINS = 10
@@ -66,9 +66,14 @@ def summarize(grid: Grid) -> Summary:
         cases=int(grid.cases.max(initial=-1)) + 1,
         failed_rows=int(grid.failed.sum()),
         metrics={key: _summarize_metric(grid, column) for key, column in grid.metrics.items()},
-        duration_ms=statistics.mean(grid.by_case(grid.duration_ms)),
-        cost_usd=statistics.mean(grid.by_case(grid.cost_usd)),
+        duration_ms=_mean_amount(grid.by_case(grid.duration_ms)),
+        cost_usd=_mean_amount(grid.by_case(grid.cost_usd)),
     )
+
+
+def _mean_amount(amounts: Values) -> Estimate | None:
+    estimate = statistics.mean(amounts)
+    return replace(estimate, low=max(0.0, estimate.low)) if estimate and estimate.low else estimate
 
 
 def _summarize_metric(grid: Grid, column: MetricColumn) -> MetricSummary:

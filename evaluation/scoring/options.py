@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+STDOUT = ("-", "/dev/stdout")
+
 #: `metric=value` texts, as on the command line, or the same as a mapping.
 Limits = Sequence[str] | Mapping[str, float]
 
@@ -20,7 +22,7 @@ class GateOptions:
 
     @property
     def takes_stdout(self) -> bool:
-        return "-" in (self.junit, self.markdown)
+        return str(self.junit) in STDOUT or str(self.markdown) in STDOUT
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +43,7 @@ class ScoringOptions(GateOptions):
     @property
     def takes_stdout(self) -> bool:
         is_unnamed = self.output is None and self.output_format is not None
-        return is_unnamed or self.output == "-" or super().takes_stdout
+        return is_unnamed or str(self.output) in STDOUT or super().takes_stdout
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Keep a run's record true while it runs, and after it ends by any way."""
 
-import os
 import threading
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -8,7 +7,7 @@ from types import TracebackType
 from typing import Self
 
 from tracegrade.errors import UsageError
-from tracegrade.evaluation.runs.records import Run, State, delete_run, save_run, this_host
+from tracegrade.evaluation.runs.records import Run, State, claim_run, delete_run, save_run
 from tracegrade.evaluation.scoring.options import RunSource
 from tracegrade.evaluation.scoring.plan import ScoringPlan
 from tracegrade.metrics import CostCapReached, Tally
@@ -45,9 +44,7 @@ class Recorder:
         self._thread = threading.Thread(target=self._keep_saving, name="run", daemon=True)
 
     def __enter__(self) -> Self:
-        run = self.run
-        run.state, run.message, run.host, run.pid = "running", None, this_host(), os.getpid()
-        save_run(self._store, run)
+        claim_run(self._store, self.run)
         self._thread.start()
         return self
 

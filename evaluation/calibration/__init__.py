@@ -1,0 +1,1 @@
+"""How well a metric and its judge agree with the labels that people gave."""
