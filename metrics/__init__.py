@@ -7,7 +7,7 @@ from tracegrade.metrics.judging.judge import Judge
 from tracegrade.metrics.judging.settings import JudgeSettings
 from tracegrade.metrics.judging.spending import Tally
 from tracegrade.metrics.registry import available_metrics, metric
-from tracegrade.metrics.resolution import MetricEntry, metric_key, resolve_metrics
+from tracegrade.metrics.resolution import MetricEntry, list_metrics, metric_key, resolve_metrics
 from tracegrade.metrics.scores import (
     CostCapReached,
     JudgeStopped,
@@ -33,6 +33,7 @@ __all__ = [
     "Skip",
     "Tally",
     "available_metrics",
+    "list_metrics",
     "metric",
     "metric_key",
     "resolve_metrics",

@@ -31,7 +31,8 @@ def run_bounded(what: str, function: Callable[..., T], *arguments: Any) -> T:
     """Call a module's function, or raise MetricError once it has used SECONDS of CPU time."""
     call = pickle.dumps((function, arguments))
     with _lock:
-        if os.getpid() not in _children:
+        if os.getpid() not in _children or _children[os.getpid()].poll() is not None:
+            _end_child()
             _children[os.getpid()] = subprocess.Popen(
                 _CHILD, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
             )
@@ -61,7 +62,8 @@ def _end_child() -> None:
 
 def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    while sys.stdin.buffer.peek(1):
+    answer: tuple[Any, str | None]
+    while True:  # Until EOFError, when the parent has gone.
         function, arguments = pickle.load(sys.stdin.buffer)
         _die_after(SECONDS)
         try:

@@ -145,6 +145,8 @@ class Metric:
         value = self._checked(result.value)
         if result.status not in (None, "PASS", "FAIL", "UNKNOWN"):
             raise MetricError(f"A status is PASS, FAIL or UNKNOWN, not {result.status!r}.")
+        if value is None and result.status in ("PASS", "FAIL"):
+            raise MetricError(f"A score with no value cannot {result.status}.")
         status = result.status or self._status(value)
         rationale = None if result.rationale is None else str(result.rationale)
         return Outcome(self.name, "scored", value, status, rationale, None, result.details)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, Literal, overload
 
+from tracegrade.calling import name_of
 from tracegrade.errors import UnknownNameError, UsageError
 from tracegrade.metrics.definition import Metric
 from tracegrade.metrics.signature import ROW_FIELDS, Signature
@@ -59,7 +60,7 @@ def metric(
         for need in listed:
             if need not in ROW_FIELDS:
                 raise UnknownNameError("row field", need, ROW_FIELDS)
-        own_name = name or function.__name__
+        own_name = name or name_of(function)
         made = Metric(
             function=function,
             signature=signature,
@@ -101,7 +102,7 @@ def _add(new: Metric) -> None:
 
 
 def _place(defined: Metric) -> str:
-    return f"{defined.function.__module__}.{defined.function.__qualname__}"
+    return f"{defined.function.__module__}.{name_of(defined.function)}"
 
 
 @cache

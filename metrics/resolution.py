@@ -69,10 +69,10 @@ def resolve_metrics(
             if key not in by_key and key not in available:
                 raise UnknownNameError("metric", key, [*available, *by_key])
             entry = by_key.get(key) or MetricEntry(name=key, metric=key)
-            chosen.setdefault(key, replace(_configure(entry, available, judge), name=name))
-        return list(chosen.values())
+            chosen.setdefault(key, replace(_configure(entry, available), name=name.strip()))
+        return _served_by(judge, list(chosen.values()))
 
-    metrics = [_configure(entry, available, judge) for entry in entries]
+    metrics = [_configure(entry, available) for entry in entries]
     defaults = [] if entries else [*_KEYLESS_DEFAULTS, *_JUDGED_DEFAULTS]
     used = {*keys, *(metric_key(entry.metric) for entry in entries)}
     defaults += [key for key, own in available.items() if own.origin == "app" and key not in used]
@@ -80,8 +80,29 @@ def resolve_metrics(
         candidate = available.get(key)
         if candidate and not _refusal(candidate, judge) and not _lacks_settings(candidate):
             entry = MetricEntry(name=key, metric=key)
-            metrics.append(replace(_configure(entry, available, judge), named=False))
-    return metrics
+            metrics.append(replace(_configure(entry, available), named=False))
+    return _served_by(judge, metrics)
+
+
+def list_metrics(configured: Sequence[MetricEntry] = ()) -> list[dict[str, Any]]:
+    """What can be named, with thresholds and settings as configured or else their defaults."""
+    available = available_metrics()
+    metrics = dict(sorted(available.items()))
+    for entry in configured:
+        found = _configure(entry, available)
+        metrics[found.key] = (
+            found if found.key in available else replace(found, origin="evals.yaml")
+        )
+    return [
+        {
+            **each.describe(),
+            "description": each.description,
+            "judgedBy": each.judged_by,
+            "origin": each.origin,
+            "settings": {**each.signature.defaults(), **each.settings},
+        }
+        for each in metrics.values()
+    ]
 
 
 def metric_key(name: str) -> str:
@@ -90,12 +111,10 @@ def metric_key(name: str) -> str:
     return _ALIASES.get(key, key)
 
 
-def _configure(entry: MetricEntry, available: dict[str, Metric], judge: str | None) -> Metric:
+def _configure(entry: MetricEntry, available: dict[str, Metric]) -> Metric:
     base = available.get(metric_key(entry.metric))
     if base is None:
         raise UnknownNameError("metric", metric_key(entry.metric), available)
-    if refusal := _refusal(base, judge):
-        raise UsageError(refusal)
     source = f"the settings of {entry.name} (`metrics:` in evals.yaml)"
     if entry.threshold is not None and base.score_range:
         low, high = base.score_range
@@ -115,6 +134,13 @@ def _configure(entry: MetricEntry, available: dict[str, Metric], judge: str | No
 
 def _lacks_settings(candidate: Metric) -> bool:
     return any(setting.default is setting.empty for setting in candidate.signature.settings)
+
+
+def _served_by(judge: str | None, metrics: list[Metric]) -> list[Metric]:
+    for each in metrics:
+        if refusal := _refusal(each, judge):
+            raise UsageError(refusal)
+    return metrics
 
 
 def _refusal(candidate: Metric, judge: str | None) -> str | None:

@@ -7,8 +7,9 @@ from typing import Any, Literal, get_args
 
 from pydantic import ConfigDict, Field, create_model
 
+from tracegrade.calling import name_of
 from tracegrade.configfile import validate
-from tracegrade.errors import UsageError
+from tracegrade.errors import UnknownNameError, UsageError
 
 RowField = Literal["input", "output", "context", "reference", "tools", "messages", "usage"]
 ROW_FIELDS: tuple[str, ...] = get_args(RowField)
@@ -33,7 +34,7 @@ class Signature:
             if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         }
         if not parameters:
-            raise UsageError(f"The metric {function.__name__} must take a row or its fields.")
+            raise UsageError(f"The metric {name_of(function)} must take a row or its fields.")
         fields = tuple(name for name in parameters if name in ROW_FIELDS)
         others = [name for name in parameters if name not in (*ROW_FIELDS, "judge")]
         row = "row" if "row" in others else others[0] if others and not fields else None
@@ -41,11 +42,15 @@ class Signature:
         for setting in settings:
             if setting.name in _RESERVED:
                 raise UsageError(
-                    f"The metric {function.__name__} cannot take a parameter named "
+                    f"The metric {name_of(function)} cannot take a parameter named "
                     f"{setting.name!r}: give it to @metric, or rename it."
                 )
         required = tuple(f for f in fields if parameters[f].default is inspect.Parameter.empty)
         return cls(row, fields, required, "judge" in parameters, settings)
+
+    def defaults(self) -> dict[str, Any]:
+        """Each setting's default; None for one that must be given."""
+        return {s.name: None if s.default is s.empty else s.default for s in self.settings}
 
     def check_settings(
         self, function: Callable[..., Any], given: dict[str, Any], source: str
@@ -58,8 +63,10 @@ class Signature:
             f"setting_{setting.name}": _field(function, setting)
             for setting in self.settings
         }
+        known = [*self.defaults(), *_RESERVED]
+        if unknown := [key for key in given if key not in known]:
+            raise UnknownNameError("key", unknown[0], known, where=f"in {source}")
         config = ConfigDict(
-            extra="forbid",
             arbitrary_types_allowed=True,
             coerce_numbers_to_str=True,
         )

@@ -14,14 +14,17 @@ from tracegrade import jsontext
 
 # Scripts written without spaces between words.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_WORD = regex.compile(
-    rf"[[{_UNSPACED}]&&\p{{L}}]\p{{M}}*|\d+(?:\.\d+)+|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+",
+_WORD_OR_RUN = regex.compile(
+    rf"[[{_UNSPACED}]&&[\p{{L}}\p{{M}}]]+|\d+(?:\.\d+)+|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+",
     regex.VERSION1,
 )
 _IS_UNSPACED = regex.compile(f"[{_UNSPACED}]")
+_CHARACTER = regex.compile(r".\p{M}*")
 # Arabic and Hebrew vowel signs, the Arabic stretching stroke, soft hyphens and emoji selectors.
-_OPTIONAL_MARKS = re.compile("[\u0591-\u05bd\u05bf-\u05c2\u0640\u064b-\u065f\u0670\xad\ufe0f]")
-_SAME_LETTERS = str.maketrans("يىكأإۀ٫", "ییکااه.", "٬")
+_OPTIONAL_MARKS = "\u0591-\u05bd\u05bf-\u05c2\u0640\u064b-\u065f\u0670\xad\ufe0f٬"
+# Persian is typed with Arabic's letters too.
+_SAME_LETTERS = dict(zip("يىكأإۀ٫", "ییکااه.", strict=True))
+_VARIANT = re.compile(f"[{_OPTIONAL_MARKS}{''.join(_SAME_LETTERS)}]")
 _OTHER_DIGIT = re.compile(r"[^\D0-9]")
 
 # Both start with a literal, which the engine finds many times faster than a class.
@@ -52,6 +55,16 @@ def prose(value: Any) -> str:
 
 def words(text: str) -> list[str]:
     """The words, without case or punctuation. In an unspaced script each character is one."""
+    found = words_and_runs(text)
+    if not has_unspaced(text):
+        return found
+    return [
+        word for run in found for word in (_CHARACTER.findall(run) if has_unspaced(run) else [run])
+    ]
+
+
+def words_and_runs(text: str) -> list[str]:
+    """The same, but a stretch of an unspaced script stays in one piece."""
     encoded = _THOUSANDS_COMMA.sub(b"", text.encode(errors="replace"))
     pieces = _DECIMAL_POINT.sub(_KEPT_POINT, encoded).translate(_FOLD_ASCII).decode().split()
     if text.isascii():
@@ -100,8 +113,8 @@ def _without_marker(sentence: str) -> str:
 
 def _words_in(piece: str) -> list[str]:
     folded = unicodedata.normalize("NFKC", piece).casefold().replace("i\u0307", "i")
-    folded = _OPTIONAL_MARKS.sub("", folded).translate(_SAME_LETTERS)
-    return _WORD.findall(_OTHER_DIGIT.sub(lambda digit: str(int(digit[0])), folded))
+    folded = _VARIANT.sub(lambda variant: _SAME_LETTERS.get(variant[0], ""), folded)
+    return _WORD_OR_RUN.findall(_OTHER_DIGIT.sub(lambda digit: str(int(digit[0])), folded))
 
 
 _remembered = lru_cache(maxsize=1 << 16)(_words_in)

@@ -1,0 +1,201 @@
+import asyncio
+import enum
+import json
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from pydantic import BaseModel
+
+from tests.support.commands import tracegrade
+from tests.support.scoring import judge_one, judge_rows, rag_row, score
+from tracegrade.errors import UsageError
+from tracegrade.metrics import JudgeStopped, Score, Skip, metric, resolve_metrics
+from tracegrade.rows import Row
+
+
+class Tone(BaseModel):
+    warm: bool
+
+
+class Mood(enum.Enum):
+    CALM = "calm"
+
+
+@pytest.mark.parametrize(
+    ("result", "value", "status"),
+    [
+        (True, True, "PASS"),
+        (False, False, "FAIL"),
+        (0, 0, "FAIL"),
+        (0.5, 0.5, "PASS"),
+        ("", "", "UNKNOWN"),
+        (Mood.CALM, "calm", "UNKNOWN"),
+        (np.bool_(True), True, "PASS"),
+        (np.float32(0.25), 0.25, "FAIL"),
+        (np.str_("calm"), "calm", "UNKNOWN"),
+        (Decimal("0.75"), 0.75, "PASS"),
+        (Score("rude", status="FAIL"), "rude", "FAIL"),
+        (Score(None, "Nothing to grade."), None, "UNKNOWN"),
+    ],
+)
+def test_what_a_metric_may_return(result, value, status):
+    metric(name="own", threshold=0.5)(lambda row: result)
+    outcome = score("own")
+    assert (outcome.kind, outcome.score, outcome.status) == ("scored", value, status)
+    assert type(outcome.score) is type(value)
+
+
+@pytest.mark.parametrize(
+    ("result", "cause"),
+    [
+        (None, "returned None"),
+        (float("nan"), "nan"),
+        (Score(float("inf")), "inf"),
+        ([1], "returned a list"),
+        (1.2, "off the scale"),
+        (Score(1, status="ok"), "PASS, FAIL or UNKNOWN"),
+        (Score(None, status="PASS"), "no value"),
+    ],
+)
+def test_what_it_may_not(result, cause):
+    metric(name="own", score_range=(0, 1))(lambda row: result)
+    assert cause in score("own").error
+
+
+def test_a_true_result_fails_where_lower_is_better():
+    metric(name="leaks", higher_is_better=False)(lambda output: "secret" in output)
+    assert score("leaks", output="a secret").status == "FAIL"
+    assert score("leaks", output="").status == "PASS"
+
+
+def test_exceptions_skips_and_failed_runs():
+    @metric
+    def ratio(output, reference=1):
+        if output == "n/a":
+            raise Skip("Not a number.")
+        return output / reference
+
+    assert score("ratio", output=0).score == 0
+    assert score("ratio", output=1, reference=0).error == "ZeroDivisionError: division by zero"
+    assert score("ratio", output="n/a").rationale == "Not a number."
+    assert score("ratio").rationale == "The row has no output."
+    assert score("ratio", output=1, error="Crashed.").kind == "skipped"
+    assert ratio(6, 3) == 2
+
+
+def test_settings_are_checked_against_their_hints():
+    @metric
+    def is_short(output, limit: "int" = 5):
+        return len(output) <= limit
+
+    assert score("is_short", output="123456").score is False
+    assert score({"is_short": {"limit": "6"}}, output="123456").score is True
+    with pytest.raises(UsageError, match=r"Unknown key 'limt'.*Did you mean 'limit'"):
+        score({"is_short": {"limt": 6}})
+    with pytest.raises(UsageError, match="limit: Input should be a valid integer"):
+        score({"is_short": {"limit": "six"}})
+
+
+def test_an_async_metric_needs_no_judge():
+    @metric
+    async def waits(row):
+        await asyncio.sleep(0)
+        return row.test_case_id
+
+    assert judge_one("waits", None).score == "case-0"
+
+
+@pytest.mark.parametrize("name", ["async_tone", "sync_tone"])
+def test_a_metric_of_either_kind_may_ask_the_judge(one_server, name):
+    @metric
+    async def async_tone(output, judge):
+        return (await judge.ask("Is it warm?", Tone, answer=output)).warm
+
+    @metric
+    def sync_tone(row, judge):
+        return judge.ask("Is it warm?", Tone, answer=row.output).warm
+
+    one_server.script = ['{"warm": true}', '{"warm": 2}', one_server.bad_key()]
+    (good, bad, stop), _ = judge_rows(name, map(rag_row, range(3)), one_server.model, concurrency=1)
+    assert good.score is True and "wolves" in good.judge_calls[0]["prompt"]
+    assert "warm is 2" in bad.error
+    assert isinstance(stop, JudgeStopped)
+
+
+def test_a_name_cannot_be_taken_twice():
+    with pytest.raises(UsageError, match="as is a built-in metric"):
+        metric(name="regex")(lambda row: True)
+
+
+def names(*arguments, **options):
+    return [each.name for each in resolve_metrics(*arguments, **options)]
+
+
+def test_defaults_follow_the_judge_and_the_apps_metrics_always_join():
+    metric(name="own")(lambda row: True)
+    metric(name="own_judged")(lambda row, judge: True)
+    metric(name="own_unset")(lambda row, limit: True)
+    keyless = ["context_overlap", "token_f1"]
+    assert names() == [*keyless, "own"]
+    assert names(judge="local") == [*keyless, "faithfulness", "answer_relevancy", "own"]
+    assert names(judge="openai/x")[-3:] == ["maliciousness", "own", "own_judged"]
+    assert [(m.name, m.named) for m in resolve_metrics(None, ["bleu"])] == [
+        ("bleu", True),
+        ("own", False),
+    ]
+    assert names(["bleu"]) == ["bleu"]
+
+
+def test_a_named_metric_keeps_its_configured_settings_and_the_name_asked_for():
+    configured = [{"name": "regex", "pattern": "^a"}, {"regex": {"name": "b", "pattern": "^b"}}]
+    first, second = resolve_metrics(["genkitEval/regex", "b", "regex"], configured)
+    assert (first.name, first.key, second.name) == ("genkitEval/regex", "regex", "b")
+    assert [each.score(Row("x", output="b")).score for each in (first, second)] == [False, True]
+    assert first.describe()["settings"] == {"pattern": "^a", "flags": ""}
+
+
+@pytest.mark.parametrize(
+    ("named", "configured", "judge", "message"),
+    [
+        (["regex", "genkitEval/faithfullness"], [], None, "Did you mean 'faithfulness'"),
+        (None, ["blue"], None, "Did you mean 'bleu'"),
+        (["faithfulness"], [], None, "needs a judge.*--judge local"),
+        (["maliciousness"], [], "local", "cannot judge maliciousness.*intent"),
+        (None, ["bleu", "bleu"], None, "configured twice"),
+        (None, [{"bleu": {"threshold": 30}}], None, "run from 0 to 1"),
+        (None, [{"bleu": {"treshold": 0.3}}], None, "Did you mean 'threshold'"),
+    ],
+)
+def test_bad_choices_are_refused(named, configured, judge, message):
+    with pytest.raises(UsageError, match=message):
+        resolve_metrics(named, configured, judge)
+
+
+def test_the_list_has_metrics_from_plug_ins_the_app_and_the_configuration(tmp_path):
+    site = tmp_path / "site"
+    (site / "acme-1.0.dist-info").mkdir(parents=True)
+    (site / "acme-1.0.dist-info/METADATA").write_text("Name: acme\nVersion: 1.0\n")
+    (site / "acme-1.0.dist-info/entry_points.txt").write_text(
+        "[tracegrade.metrics]\nshouts = acme:is_upper\n"
+    )
+    (site / "acme.py").write_text("def is_upper(output):\n    return output.isupper()\n")
+    (tmp_path / "app.py").write_text(
+        "from tracegrade.metrics import metric\n"
+        "@metric\n"
+        "def is_short(output, limit=5):\n"
+        "    'Whether it is brief.'\n"
+    )
+    (tmp_path / "evals.yaml").write_text(
+        "app: app.py\nmetrics:\n  - rubric: {name: polite, criterion: Polite.}\n"
+    )
+    env = {"PYTHONPATH": str(site)}
+    listed = json.loads(tracegrade("metrics:list", "--format", "json", env=env).stdout)
+    origins = {each["name"]: each["origin"] for each in listed}
+    assert [origins[name] for name in ("shouts", "is_short", "polite", "vertexai/safety")] == [
+        "acme",
+        "app",
+        "evals.yaml",
+        "built-in",
+    ]
+    assert "Whether it is brief. Settings: limit." in tracegrade("metrics:list").stdout
