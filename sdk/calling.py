@@ -4,6 +4,7 @@ import contextvars
 import functools
 import inspect
 import sys
+import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
 from typing import Any, Generic, Self, TypeVar
 
@@ -36,6 +37,27 @@ def run_to_completion(coroutine: Coroutine[Any, Any, T]) -> T:
         return asyncio.run(coroutine)
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(contextvars.copy_context().run, asyncio.run, coroutine).result()
+
+
+async def in_own_thread(function: Callable[..., T], *args: Any) -> T:
+    """As `asyncio.to_thread`, whose small pool would cap concurrency, and wait for a hung call."""
+    import asyncio
+    from concurrent.futures import Future
+
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            outcome.set_result(function(*args))
+        except StopIteration as error:
+            # An asyncio future cannot hold this one, and would never resolve.
+            outcome.set_exception(RuntimeError(f"The function raised {error!r}."))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    return await asyncio.wrap_future(outcome)
 
 
 class OwnedGenerator(Generic[T]):

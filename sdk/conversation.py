@@ -1,8 +1,9 @@
 """What one `generate` decides between its model calls, whether it is sync or async."""
 
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from opentelemetry import context as otel_context
@@ -27,12 +28,13 @@ from tracegrade.models import (
 )
 from tracegrade.models.base import StreamItem
 from tracegrade.models.request import ToolChoice
+from tracegrade.parameters import NOTHING
 from tracegrade.schemas import adapter_for, parse
 from tracegrade.steps import Step
 from tracegrade.toolbox import Toolbox
 
 _LONGEST_RETRY_DELAY_S = 60
-_REQUEST_PIECES = ("prompt", "system", "messages", "docs", "config", "tool_choice")
+_REQUEST_PIECES = ("system", "messages", "docs", "config", "tool_choice")
 
 
 class GenerateOptions(TypedDict, total=False):
@@ -92,34 +94,26 @@ class Conversation:
         # A stream may be read elsewhere, but belongs where it was asked for.
         self._parent = otel_context.get_current()
 
-    @contextmanager
-    def as_one_trace(self) -> Iterator[None]:
+    def as_one_trace(self) -> AbstractContextManager[None]:
         """With no span around it, each call of a tool loop would start a trace of its own."""
         if not self._runs_tools or trace.get_current_span(self._parent).get_span_context().is_valid:
-            yield
-            return
+            return nullcontext()
         root = Step("generate", step_formats.RUN, self.request.prompt, parent=self._parent)
         self._parent = root.context
-        with _finishing(root):
-            yield
-            root.output = self.answer and self.answer.text
+        return _Ending(root, lambda: self.answer.text if self.answer else "".join(self._said))
 
-    @contextmanager
-    def model_call(self) -> Iterator[None]:
+    def model_call(self) -> AbstractContextManager[None]:
         self._call = start_model_call(self.model, self.request, self._parent)
         self._said = []
-        with _finishing(self._call):
-            try:
-                yield
-            except GeneratorExit:
-                self._call.output = GenerateResponse("".join(self._said), finish_reason="other")
-                raise
+        return _Ending(
+            self._call, lambda: GenerateResponse("".join(self._said), finish_reason="other")
+        )
 
     def under_call(self) -> AbstractContextManager[None]:
-        return scopes.attached(self._call.context)
+        return scopes.Attached(self._call.context)
 
     def under_parent(self) -> AbstractContextManager[None]:
-        return scopes.attached(self._parent)
+        return scopes.Attached(self._parent)
 
     def take(self, item: StreamItem) -> str | None:
         """Take in the next piece of a reply, and give back any text to pass on."""
@@ -190,7 +184,8 @@ class Conversation:
 def _request(
     prompt: Prompt, output: Any, options: Mapping[str, Any], tools: list[ToolDefinition]
 ) -> GenerateRequest:
-    pieces = {name: options.get(name) for name in _REQUEST_PIECES} | {"prompt": prompt}
+    pieces: dict[str, Any] = {name: options.get(name) for name in _REQUEST_PIECES}
+    pieces["prompt"] = prompt
     if "request" not in options:
         if prompt is None and not pieces["messages"]:
             raise UsageError("generate needs a prompt or messages.")
@@ -200,11 +195,17 @@ def _request(
     return GenerateRequest.of(options["request"])
 
 
-@contextmanager
-def _finishing(step: Step) -> Iterator[None]:
-    try:
-        yield
-    except BaseException as error:
-        step.finish(error)
-        raise
-    step.finish()
+@dataclass
+class _Ending:
+    """Ends a step with its block, but does not make it current: the block may yield."""
+
+    step: Step
+    output_so_far: Callable[[], object]
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace_back: object) -> None:
+        if self.step.output is NOTHING:
+            self.step.output = self.output_so_far()
+        self.step.finish(error)

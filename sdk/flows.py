@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from tracegrade import jsontext, step_formats
-from tracegrade.calling import is_async, name_of, run_to_completion
+from tracegrade.calling import in_own_thread, is_async, name_of, run_to_completion
 from tracegrade.errors import UnknownNameError, UsageError
 from tracegrade.parameters import Parameters, without_credentials
 from tracegrade.snapshots import jsonable
@@ -88,12 +88,10 @@ class Flow:
         return _output(result, on_chunk)
 
     async def acall(self, value: Any = None, on_chunk: OnChunk | None = None) -> Any:
-        """As `call`. A sync flow runs in a thread of the loop's default pool."""
-        import asyncio
-
+        """As `call`. A sync flow runs in a thread of its own."""
         if self.is_async:
             return await _async_output(self._start(value), on_chunk)
-        return await asyncio.to_thread(self.call, value, on_chunk)
+        return await in_own_thread(self.call, value, on_chunk)
 
     @cached_property
     def _signature(self) -> "Signature":
@@ -127,7 +125,7 @@ def _passed_on(chunk: Any, on_chunk: OnChunk | None) -> Any:
 def _output(result: Any, on_chunk: OnChunk | None) -> Any:
     if not inspect.isgenerator(result):
         return _json_value(result)
-    chunks = []
+    chunks: list[Any] = []
     while True:
         try:
             chunk = next(result)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from types import MethodDescriptorType
 from typing import Any
 
 from tracegrade.credentials import is_secret_key
@@ -24,7 +25,9 @@ class Parameters:
             self.declared = list(_ANY_ARGUMENTS.parameters.values())
         self._positional = [p.name for p in self.declared if p.kind <= _Kind.POSITIONAL_OR_KEYWORD]
         self._rest = next((p.name for p in self.declared if p.kind is _Kind.VAR_POSITIONAL), "")
-        self.is_method = self._positional[:1] in (["self"], ["cls"])
+        # In `run("shout", str.upper, text)`, what the signature calls self is the data.
+        is_builtin = isinstance(function, MethodDescriptorType)
+        self.is_method = self._positional[:1] in (["self"], ["cls"]) and not is_builtin
         self.shown = [p for p in self.declared[self.is_method :] if not is_secret_key(p.name)]
         only = self.shown[0] if len(self.shown) == 1 else None
         is_variadic = only and only.kind in (_Kind.VAR_POSITIONAL, _Kind.VAR_KEYWORD)

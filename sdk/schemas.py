@@ -7,10 +7,17 @@ import typing
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
+from types import GenericAlias
 from typing import Any, NotRequired
 
 import typing_extensions
-from pydantic import ConfigDict, PydanticSchemaGenerationError, TypeAdapter, ValidationError
+from pydantic import (
+    ConfigDict,
+    PydanticSchemaGenerationError,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
 from pydantic.json_schema import GenerateJsonSchema
 
 from tracegrade import jsontext
@@ -96,9 +103,8 @@ def _with_usable_typed_dicts(annotation: Any, enclosing: tuple[Any, ...]) -> Any
 
 def _typed_dict(name: str, fields: dict[str, Any], optional: set[str]) -> Any:
     marked = {key: NotRequired[hint] if key in optional else hint for key, hint in fields.items()}
-    shape: Any = typing_extensions.TypedDict(name, marked)  # type: ignore[misc]
-    shape.__pydantic_config__ = _ANY_CLASS
-    return shape
+    make: Any = typing_extensions.TypedDict
+    return with_config(_ANY_CLASS)(make(name, marked))
 
 
 @lru_cache(maxsize=512)
@@ -196,7 +202,13 @@ class Signature:
             if returned not in (None, type(None)):
                 hint = returned
             else:
-                hint = Any if chunk in (None, Any) else str if chunk is str else list[chunk]
+                hint = (
+                    Any
+                    if chunk in (None, Any)
+                    else str
+                    if chunk is str
+                    else GenericAlias(list, chunk)
+                )
         return None if hint is Any or hint in _STREAMS else adapter_for(hint)
 
     def _hint(self, annotation: Any) -> Any:

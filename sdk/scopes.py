@@ -1,8 +1,8 @@
 """What holds for every span in a block: label, session, and the context passed to flows."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
@@ -65,32 +65,42 @@ def leave(entered: Context, previous: Context, error: BaseException | None) -> N
         otel_context.attach(previous)
 
 
-@contextmanager
-def attached(entered: Context) -> Iterator[None]:
-    previous = otel_context.get_current()
-    otel_context.attach(entered)
-    try:
-        yield
-    except BaseException as error:
-        leave(entered, previous, error)
-        raise
-    leave(entered, previous, None)
+class Attached:
+    """A block under another context.
+
+    Not made with `contextmanager`, which writes to the app's exceptions and fails on frozen ones.
+    """
+
+    __slots__ = ("_entered", "_previous")
+
+    def __init__(self, entered: Context) -> None:
+        self._entered = entered
+
+    def __enter__(self) -> None:
+        self._previous = otel_context.get_current()
+        otel_context.attach(self._entered)
+
+    def __exit__(self, kind: object, error: BaseException | None, trace_back: object) -> None:
+        leave(self._entered, self._previous, error)
 
 
-def uninstrumented() -> AbstractContextManager[None]:
+class _Within(Attached):
+    def __init__(self, span_attributes: dict[str, str], **changes: Any) -> None:
+        self._attributes, self._changes = span_attributes, changes
+
+    def __enter__(self) -> Any:
+        outer = scope_in(otel_context.get_current())
+        scope = replace(outer, attributes=outer.attributes | self._attributes, **self._changes)
+        self._entered = otel_context.set_value(_KEY, scope)
+        if case := self._changes.get("case"):
+            self._entered = trace.set_span_in_context(trace.INVALID_SPAN, self._entered)
+        super().__enter__()
+        return case
+
+
+def uninstrumented() -> Attached:
     """Keep the instrumentors of client libraries from recording the calls in a block."""
-    return attached(otel_context.set_value(otel_context._SUPPRESS_INSTRUMENTATION_KEY, True))
-
-
-@contextmanager
-def _within(
-    span_attributes: dict[str, str], new_trace: bool = False, **more: Any
-) -> Iterator[None]:
-    outer = scope_in(otel_context.get_current())
-    scope = replace(outer, attributes={**outer.attributes, **span_attributes}, **more)
-    entered = otel_context.set_value(_KEY, scope)
-    with attached(trace.set_span_in_context(trace.INVALID_SPAN, entered) if new_trace else entered):
-        yield
+    return Attached(otel_context.set_value(otel_context._SUPPRESS_INSTRUMENTATION_KEY, True))
 
 
 def _named(key: str, value: object) -> dict[str, str]:
@@ -99,17 +109,17 @@ def _named(key: str, value: object) -> dict[str, str]:
 
 def label(name: str | None) -> AbstractContextManager[None]:
     """Label every span that starts in the block, to select its traces by later."""
-    return _within(_named(attributes.LABEL, name))
+    return _Within(_named(attributes.LABEL, name))
 
 
 def session(session_id: object) -> AbstractContextManager[None]:
     """Mark every span that starts in the block as part of one conversation."""
-    return _within(_named(attributes.SESSION, session_id))
+    return _Within(_named(attributes.SESSION, session_id))
 
 
 def use_context(values: Mapping[str, Any]) -> AbstractContextManager[None]:
     """Pass side information, such as the caller's `auth`, to the flows in the block."""
-    return _within({}, flow_context=values)
+    return _Within({}, flow_context=values)
 
 
 def context() -> Any:
@@ -135,7 +145,6 @@ def recorded_context(values: Any) -> str:
     return Snapshot(keeps_secrets=False).text(values)
 
 
-@contextmanager
 def case_scope(
     *,
     test_case_id: str | None = None,
@@ -143,11 +152,10 @@ def case_scope(
     context: Any = None,
     origin: str | None = None,
     label: str | None = None,
-) -> Iterator[Case]:
+) -> AbstractContextManager[Case]:
     """Run one row in a trace of its own, from which extraction gives its id and reference back."""
     case = Case(_named(attributes.TEST_CASE_ID, test_case_id))
     if reference is not None:
         case.attributes[attributes.REFERENCE] = jsontext.dumps(jsonable(reference))
     marks = {**_named(attributes.LABEL, label), **_named(attributes.ORIGIN, origin)}
-    with _within(marks, new_trace=True, flow_context=context, case=case):
-        yield case
+    return _Within(marks, flow_context=context, case=case)

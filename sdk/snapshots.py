@@ -100,12 +100,12 @@ class Snapshot:
         return copy
 
     def _other(self, value: Any) -> Any:
-        kind = type(value)
+        kind: Any = type(value)
         if isinstance(value, enum.Enum):
             return self.of(value.value)
         if isinstance(value, str):
             return self.of(str.__str__(value))
-        if hasattr(kind, "__pydantic_serializer__"):
+        if hasattr(kind, "__pydantic_serializer__") and hasattr(kind, "model_dump"):
             return self._pydantic(value)
         if hasattr(kind, "__dataclass_fields__"):
             # A field that its author hid from repr() is as likely a secret as a bulk.

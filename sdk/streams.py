@@ -5,6 +5,7 @@ from typing import Any
 
 from opentelemetry import context as otel_context
 
+from tracegrade import scopes
 from tracegrade.calling import OwnedGenerator
 from tracegrade.snapshots import CUT, Snapshot
 from tracegrade.step_formats import StepFormat
@@ -24,10 +25,10 @@ class _StreamedStep:
         self._outside = otel_context.get_current()
         otel_context.attach(self._context)
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace_back: object) -> None:
         # The generator may be suspended inside a span or label of its own.
-        self._context = otel_context.get_current()
-        otel_context.attach(self._outside)
+        entered, self._context = self._context, otel_context.get_current()
+        scopes.leave(entered, self._outside, error)
 
     def add(self, chunk: Any) -> None:
         if not self._step.wants_content:

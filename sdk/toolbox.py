@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from tracegrade import step_formats
-from tracegrade.calling import is_async, name_of, run_to_completion
+from tracegrade.calling import in_own_thread, is_async, name_of, run_to_completion
 from tracegrade.errors import UnknownNameError, UsageError
 from tracegrade.models import Message, Part, ToolDefinition, ToolRequest, ToolResponse
 from tracegrade.parameters import without_credentials
@@ -61,7 +61,7 @@ class Toolbox:
         async def answer_one(call: ToolRequest) -> Any:
             tool = self._tools.get(call.name)
             blocks = tool is not None and not is_async(tool.function)
-            output = await asyncio.to_thread(self._start, call) if blocks else self._start(call)
+            output = await in_own_thread(self._start, call) if blocks else self._start(call)
             return await output if inspect.iscoroutine(output) else output
 
         return _message(calls, await _gathered([answer_one(call) for call in calls]))

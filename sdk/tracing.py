@@ -130,7 +130,7 @@ def _concluded(step: Step, step_format: StepFormat, result: Any) -> Any:
     if kind is CoroutineType or kind in _STREAM_TRACERS:
         continued = _continued(lambda: step, step_format, result)
         # Dropped before its first resumption, it would run no code that could end the span.
-        weakref.finalize(continued, step.finish, GeneratorExit())
+        weakref.finalize(continued, step.finish, GeneratorExit()).atexit = False
         return continued
     if hasattr(kind, "add_done_callback") and hasattr(kind, "get_loop"):
         result.add_done_callback(functools.partial(_conclude_future, step))
@@ -150,7 +150,12 @@ def _conclude_future(step: Step, future: Any) -> None:
 
 
 def _continued(start: Callable[[], Step], step_format: StepFormat, work: Any) -> Any:
-    tracer = _awaited if type(work) is CoroutineType else _STREAM_TRACERS.get(type(work))
+    if type(work) is CoroutineType:
+        awaited = _awaited(start, step_format, work)
+        # A task that is cancelled before it starts must not warn that `work` was never awaited.
+        weakref.finalize(awaited, work.close).atexit = False
+        return awaited
+    tracer = _STREAM_TRACERS.get(type(work))
     return tracer(start, step_format, work) if tracer else _concluded(start(), step_format, work)
 
 
@@ -159,7 +164,7 @@ async def _awaited(
 ) -> Any:
     step = start()
     try:
-        with scopes.attached(step.context):
+        with scopes.Attached(step.context):
             result = await work
     except BaseException as error:
         step.finish(error)

@@ -14,6 +14,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from google.protobuf.message import DecodeError
+
 from tracegrade.export.encoding import Envelope
 from tracegrade.scopes import uninstrumented
 
@@ -176,7 +178,8 @@ class Backlog:
         except Exception as error:
             lost = error.rejected if isinstance(error, PartlyRejectedError) else len(batch)
             reason = str(error)
-            if isinstance(error, TooLargeError) and len(batch) > 1:
+            # A value nested too deep to parse must not take its neighbours with it.
+            if isinstance(error, TooLargeError | DecodeError) and len(batch) > 1:
                 self._deliver(batch[: len(batch) // 2])
                 self._deliver(batch[len(batch) // 2 :])
                 return

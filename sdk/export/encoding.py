@@ -85,7 +85,7 @@ def encode_span(span: ReadableSpan) -> bytes:
     _put_attributes(encoded.attributes, span.attributes)
     encoded.dropped_attributes_count = span.dropped_attributes
     if status.status_code is not StatusCode.UNSET:
-        encoded.status.code = status.status_code.value  # type: ignore[assignment]
+        encoded.status.code = status.status_code.value
         encoded.status.message = _valid(status.description or "")
     for event in span.events:
         added = encoded.events.add(name=_valid(event.name), time_unix_nano=event.timestamp)

@@ -29,7 +29,7 @@ def call_before_exit(drain: Callable[[bool], None]) -> None:
         finally:
             exit_now(status)
 
-    os._exit = drain_and_exit  # type: ignore[assignment]
+    os._exit = drain_and_exit
 
 
 def _stand_in_for_default_sigterm(drain: Callable[[bool], None]) -> None:
@@ -55,7 +55,7 @@ def _stand_in_for_default_sigterm(drain: Callable[[bool], None]) -> None:
     def get_as_the_app_sees(signalnum: int) -> Any:
         return as_the_app_sees(get_handler(signalnum))
 
-    signal.signal, signal.getsignal = set_or_stand_in, get_as_the_app_sees  # type: ignore[assignment]
+    signal.signal, signal.getsignal = set_or_stand_in, get_as_the_app_sees
     if get_handler(signal.SIGTERM) == signal.SIG_DFL:
         # Only the main thread may set a handler.
         with suppress(ValueError):

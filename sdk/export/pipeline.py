@@ -115,7 +115,7 @@ class Pipeline(SpanProcessor):
 
     def drain_at_exit(self, on_sigterm: bool) -> None:
         self.drain(on_sigterm)
-        if self.network:
+        if self.network and not on_sigterm:
             self.network.is_closing = True
 
     def _envelope(self, span: ReadableSpan) -> Envelope:

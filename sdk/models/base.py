@@ -22,6 +22,11 @@ class Model(ABC):
     #: The value of `gen_ai.provider.name`.
     provider: str | None = None
 
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Differs between two models of one name: on other servers, or with other code."""
+
     @abstractmethod
     def generate(
         self, request: GenerateRequest, timeout: float | None = None

@@ -1,13 +1,16 @@
 """A model that is a function of the app."""
 
 import asyncio
+import hashlib
 import inspect
+import uuid
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import aclosing
+from functools import cached_property
 from typing import Any
 
 from tracegrade import jsontext
-from tracegrade.calling import OwnedGenerator, is_async, run_to_completion
+from tracegrade.calling import OwnedGenerator, body_of, in_own_thread, is_async, run_to_completion
 from tracegrade.models.base import Model, StreamItem
 from tracegrade.models.request import GenerateRequest
 from tracegrade.models.response import GenerateResponse
@@ -21,6 +24,14 @@ class FunctionModel(Model):
         self._function = function
         self._is_async = is_async(function)
 
+    @cached_property
+    def fingerprint(self) -> str:
+        try:
+            return hashlib.sha256(inspect.getsource(body_of(self._function)).encode()).hexdigest()
+        except (OSError, TypeError):
+            # With no source to compare, it is like no model of any other run.
+            return uuid.uuid4().hex
+
     def generate(self, request: GenerateRequest, timeout: float | None = None) -> GenerateResponse:
         if self._is_async:
             return run_to_completion(self.agenerate(request, timeout))
@@ -32,7 +43,7 @@ class FunctionModel(Model):
         async with asyncio.timeout(timeout):
             if self._is_async:
                 return _whole([item async for item in self.astream(request)])
-            return await asyncio.to_thread(self.generate, request)
+            return await in_own_thread(self.generate, request)
 
     def stream(
         self, request: GenerateRequest, timeout: float | None = None

@@ -21,24 +21,33 @@ from tracegrade.scopes import uninstrumented
 
 _CALLING_MODES = {"auto": "AUTO", "required": "ANY", "none": "NONE"}
 _BLOCKING = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED", "SPII", "ARMOR", "LANGUAGE")
+_VERTEX_SWITCHES = ("GOOGLE_GENAI_USE_ENTERPRISE", "GOOGLE_GENAI_USE_VERTEXAI")
 _SIGNATURE = "thoughtSignature"
 
 
 class GeminiModel(Model):
     def __init__(self, model_id: str, *, on_vertex: bool) -> None:
         self.name, self.id = f"{'vertexai' if on_vertex else 'gemini'}/{model_id}", model_id
+        # The client reads this switch too, but then ignores GOOGLE_VERTEX_BASE_URL.
+        switch = next((os.environ[name] for name in _VERTEX_SWITCHES if name in os.environ), "")
+        on_vertex = on_vertex or switch.lower() in ("true", "1")
+        options = types.HttpOptions()
         # Aliases such as gemini-flash-latest exist only in the beta API.
-        is_alias = model_id.endswith("-latest") and "GOOGLE_GENAI_API_VERSION" not in os.environ
+        if model_id.endswith("-latest") and not on_vertex:
+            options.api_version = None if "GOOGLE_GENAI_API_VERSION" in os.environ else "v1beta"
         try:
-            self._client = genai.Client(enterprise=on_vertex or None)
-            if is_alias and not self._client.vertexai:
-                self._client = genai.Client(http_options={"api_version": "v1beta"})
+            self._client = genai.Client(enterprise=on_vertex, http_options=options)
         except (ValueError, DefaultCredentialsError) as error:
             raise UsageError(
                 f"{self.name} needs GEMINI_API_KEY or, for Vertex AI, Google credentials and "
                 "GOOGLE_CLOUD_PROJECT."
             ) from error
         self.provider = "gcp.vertex_ai" if self._client.vertexai else "gcp.gemini"
+
+    @property
+    def fingerprint(self) -> str:
+        variable = "GOOGLE_VERTEX_BASE_URL" if self._client.vertexai else "GOOGLE_GEMINI_BASE_URL"
+        return os.environ.get(variable) or str(self.provider)
 
     def generate(self, request: GenerateRequest, timeout: float | None = None) -> GenerateResponse:
         arguments = self._arguments(request, timeout)

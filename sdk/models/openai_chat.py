@@ -5,8 +5,8 @@ import os
 from collections.abc import AsyncGenerator, Generator
 from functools import cached_property
 from typing import Any
+from urllib.parse import urlsplit
 
-import httpx2
 import openai
 
 from tracegrade.errors import UsageError
@@ -31,7 +31,7 @@ class OpenAIModel(Model):
             raise UsageError(
                 f"{self.name} needs OPENAI_API_KEY, or OPENAI_BASE_URL for a compatible server."
             )
-        self._is_openai = not base_url or httpx2.URL(base_url).host.endswith(
+        self._is_openai = not base_url or (urlsplit(base_url).hostname or "").endswith(
             (".openai.com", ".openai.azure.com")
         )
         self._client_options: dict[str, Any] = {
@@ -42,6 +42,10 @@ class OpenAIModel(Model):
         }
         self._async_clients: dict[asyncio.AbstractEventLoop, openai.AsyncOpenAI] = {}
         self._closers: dict[asyncio.AbstractEventLoop, AsyncGenerator[None, None]] = {}
+
+    @property
+    def fingerprint(self) -> str:
+        return self._client_options["base_url"].rstrip("/")
 
     def generate(self, request: GenerateRequest, timeout: float | None = None) -> GenerateResponse:
         with uninstrumented():

@@ -68,6 +68,8 @@ def parse_json_reply(text: str) -> Any:
         return jsontext.loads(text)
     except ValueError:
         _, thought, answer = text.partition("</think>")
+        if not thought and text.lstrip().startswith("<think>"):
+            raise ValueError("the reply ends inside its <think> block") from None
         answer = answer if thought else text
     try:
         return jsontext.loads(answer)

@@ -238,6 +238,8 @@ class GeminiServer(_ModelServer):
         """Vertex AI with an API key, which needs no token server."""
         return {
             "GOOGLE_VERTEX_BASE_URL": self.url,
+            # Told of Vertex by the environment alone, google-genai reads this one instead.
+            "GOOGLE_GEMINI_BASE_URL": self.url,
             "GOOGLE_GENAI_USE_ENTERPRISE": "true",
             "GOOGLE_API_KEY": "test-key",
         }
