@@ -39,9 +39,11 @@ def print_table(
         table.add_row(*(Text("" if cell is None else printable(str(cell))) for cell in row))
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     console = Console(stderr=stderr, width=None if is_terminal else 10_000)
-    if title:
-        console.print(Text(printable(title), style="bold"))
-    console.print(table)
+    with console.capture() as drawn:
+        if title:
+            console.print(Text(printable(title), style="bold"))
+        console.print(table)
+    click.echo("\n".join(line.rstrip(" ") for line in drawn.get()[:-1].split("\n")), err=stderr)
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""A small question-answering app, which `tracegrade demo` runs."""
