@@ -1,5 +1,6 @@
 """A batch of spans in Arrow, turned into Python values only as far as somebody reads them."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -50,8 +51,10 @@ class Columns(dict[str, list[Any]]):
     def __init__(self, spans: pa.RecordBatch, logs: pa.Table | None = None) -> None:
         self.arrow = spans
         offsets, keys, values = flatten(spans["attributes"])
-        self._starts: list[int] = offsets.tolist()
-        self._keys = _shared(keys)
+        #: The number of each span's first value, and where its keys lie after that one.
+        self.first_values: list[int] = offsets.tolist()
+        self.layouts = _layouts(keys, self.first_values)
+        self.shapes: dict[tuple[int, str, tuple[str, ...]], Any] = {}
         self.value_starts: list[int] = value_offsets(values).tolist()
         self.values_text = (
             memoryview(values.buffers()[2] or b"") if len(values) else memoryview(b"")
@@ -72,11 +75,6 @@ class Columns(dict[str, list[Any]]):
         values = self[name] = _shared(column) if is_repetitive else column.to_pylist()
         return values
 
-    def places(self, at: int) -> dict[str, int]:
-        """Each attribute's key, and the number of its value."""
-        start, end = self._starts[at], self._starts[at + 1]
-        return dict(zip(self._keys[start:end], range(start, end), strict=False))
-
     def events(self, at: int) -> list[Event]:
         events = []
         if self._event_counts[at]:
@@ -91,6 +89,19 @@ class Columns(dict[str, list[Any]]):
                 name, time_ns, attributes, body = self._records[row].values()
                 events.append(Event(name or "", time_ns or 0, dict(attributes or ()), body))
         return events
+
+
+def _layouts(keys: pa.Array, starts: list[int]) -> list[dict[str, int]]:
+    """Most spans have the same keys as many others, and share one dictionary with them."""
+    encoded = keys.dictionary_encode()
+    names = encoded.dictionary.to_pylist()
+    codes = encoded.indices.to_numpy().astype(np.int32).tobytes()
+    signatures = [codes[4 * start : 4 * end] for start, end in itertools.pairwise(starts)]
+    layouts = {
+        signature: {names[code]: at for at, code in enumerate(memoryview(signature).cast("i"))}
+        for signature in set(signatures)
+    }
+    return list(map(layouts.__getitem__, signatures))
 
 
 def _shared(text: pa.Array) -> list[Any]:

@@ -31,6 +31,8 @@ def _prompt(span: Span) -> list[Message] | None:
     if span.step != "generate" or type(request := span.input) is not dict:
         return None
     messages = read_messages(request.get("messages"), "user")
+    if not request.get("docs"):
+        return messages
     # A model that takes documents gets them beside the messages; others, inside the last one.
     shown = "\n".join(str(message["content"]) for message in messages)
     documents = read_messages(request.get("docs"), "system")

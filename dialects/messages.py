@@ -18,8 +18,6 @@ ROLES = {
     **dict.fromkeys(("tool", "function"), "tool"),
 }
 
-_PLAIN_ROLES = ("user", "assistant", "system")
-
 _TEXT_PARTS = frozenset({"text", "input_text", "output_text", "refusal"})
 _THOUGHT_PARTS = frozenset({"reasoning", "thinking", "redacted_thinking", "reasoning_text"})
 _CALL_PARTS = frozenset({"tool_call", "tool-call", "tool_use", "function_call", "function"})
@@ -39,19 +37,7 @@ _ALTERNATIVE_KEYS = ("choices", "candidates", "generations")
 def read_messages(value: Any, role: str) -> list[Message]:
     """The messages in a request, a response, a list or a text. `role` is for those with none."""
     messages: list[Message] = []
-    if type(value) is not list or (value and type(value[0]) is not dict):
-        _read(value, role, messages)
-        return messages
-    for turn in value:
-        try:  # Most turns are one text in the GenAI conventions' shape, so that is tried first.
-            (part,) = turn["parts"]
-            is_text = len(part) == 2 and part["type"] == "text" and type(part["content"]) is str
-            if is_text and turn["role"] in _PLAIN_ROLES:
-                messages.append({"role": turn["role"], "content": part["content"]})
-                continue
-        except (KeyError, TypeError, ValueError):
-            pass
-        _read(turn, role, messages)
+    _read(value, role, messages)
     return messages
 
 
@@ -74,8 +60,8 @@ def is_message(value: Any) -> bool:
 
 def first_value(record: dict[str, Any], keys: tuple[str, ...]) -> Any:
     for key in keys:
-        if (value := record.get(key)) is not None:
-            return value
+        if key in record and record[key] is not None:
+            return record[key]
     return None
 
 
@@ -95,16 +81,39 @@ def _unboxed(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read(value: Any, role: str, into: list[Message]) -> None:
-    if type(value) is list:
-        if len(value) == 2 and is_message(value):
-            _read_turn({"role": value[0]}, value[1], role, into)
+    if type(value) is dict:
+        value = [value]
+    elif type(value) is not list:
+        return None if value is None else into.append({"role": role, "content": as_text(value)})
+    elif len(value) == 2 and type(value[0]) is str and is_message(value):
+        return _read_turn({"role": value[0]}, value[1], role, into)
+    for turn in value:
+        if type(turn) is not dict:
+            _read(turn, role, into)
+        elif "role" not in turn:
+            _read_record(_unboxed(turn), role, into)
+        elif message := _plain(turn):
+            into.append(message)
         else:
-            for item in value:
-                _read(item, role, into)
-    elif type(value) is dict:
-        _read_record(value if "role" in value else _unboxed(value), role, into)
-    elif value is not None:
-        into.append({"role": role, "content": as_text(value)})
+            _read_record(turn, role, into)
+
+
+def _plain(turn: dict[str, Any]) -> Message | None:
+    """Most turns are one text and nothing else, which is much quicker to read."""
+    text = turn["parts"] if "parts" in turn else turn.get("content")
+    try:
+        if type(text) is list:
+            (part,) = text
+            is_typed = len(part) == 2 and part["type"] == "text"
+            text = part["content"] if is_typed and "content" in part else part["text"]
+            if len(part) > 1 and not is_typed:
+                return None
+        role = ROLES[turn["role"]]
+    except (KeyError, TypeError, ValueError):
+        return None
+    if type(text) is not str or not text or role == "tool" or turn.get("tool_calls"):
+        return None
+    return {"role": role, "content": text}
 
 
 def _read_record(record: dict[str, Any], role: str, into: list[Message]) -> None:
@@ -134,9 +143,8 @@ def _read_envelope(record: dict[str, Any], role: str, into: list[Message]) -> No
         return _read(first[0][:1] if first and type(first[0]) is list else first, role, into)
     if role != "assistant":  # A response may echo its instructions.
         for holder in (record, record.get("config")):
-            if type(holder) is dict:
-                system = read_messages(first_value(holder, _SYSTEM_KEYS), "system")
-                into.extend({**message, "role": "system"} for message in system)
+            if type(holder) is dict and (system := first_value(holder, _SYSTEM_KEYS)):
+                into += [{**turn, "role": "system"} for turn in read_messages(system, "system")]
     turns = first_value(record, _TURN_KEYS)
     _read(record.get("text") if turns is None else turns, role, into)
 

@@ -21,6 +21,7 @@ KINDS = {
 }
 
 _AGENTS_SDK = "openinference.instrumentation.openai_agents"
+_WRAPPERS = ("message", "message_content", "tool_call", "document")
 _HIDDEN = "__REDACTED__"
 _AUTOMATIC_CALL = "message.tool_calls.0.tool_call.function.name"
 
@@ -50,24 +51,19 @@ def _output(span: Span) -> Any:
 
 
 def _turns(span: Span, key: str) -> list[dict[str, Any]]:
-    turns = []
-    for message in _listed(span.nested(key), "message"):
-        parts = _listed(message.get("contents"), "message_content")
-        content = parts or message.get("content")
-        calls = _listed(message.get("tool_calls"), "tool_call")
-        if name := message.get("function_call_name"):
-            calls.append({"name": name, "arguments": message.get("function_call_arguments_json")})
-        if content != _HIDDEN:
-            turns.append({**message, "content": content, "tool_calls": calls})
-    return turns
+    turns = _records(span, key)
+    for turn in turns:
+        if len(turn) > 2 or "content" not in turn:
+            turn["content"] = turn.pop("contents", None) or turn.get("content")
+            if name := turn.get("function_call_name"):
+                arguments = turn.get("function_call_arguments_json")
+                turn["tool_calls"] = [{"name": name, "arguments": arguments}]
+    return [] if turns and turns[-1]["content"] == _HIDDEN else turns
 
 
-def _listed(items: Any, wrapper: str) -> list[dict[str, Any]]:
-    if type(items) is not list:
-        return []
-    return [
-        item[wrapper] for item in items if type(item) is dict and type(item.get(wrapper)) is dict
-    ]
+def _records(span: Span, key: str) -> list[dict[str, Any]]:
+    records = span.nested(key, _WRAPPERS)
+    return [record for record in records if type(record) is dict] if type(records) is list else []
 
 
 def _prompt(span: Span) -> list[Message] | None:
@@ -79,8 +75,8 @@ def _prompt(span: Span) -> list[Message] | None:
         whole = read_messages(recorded(span, "input"), "user")
         if len(whole) > len(turns):
             return whole
-    prompts = span.json("llm.prompts") or span.text("llm.prompts.0.prompt.text")
-    return read_messages(turns or prompts, "user")
+    prompt = turns or span.json("llm.prompts") or span.text("llm.prompts.0.prompt.text")
+    return read_messages(prompt, "user")
 
 
 def _reply(span: Span) -> list[Message] | None:
@@ -105,12 +101,12 @@ def _automatic_calls(span: Span) -> list[Message]:
     asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
     if rounds := messages[asked[-1] + 1 if asked else 0 :]:
         return rounds
-    calls = _listed(span.nested("message.tool_calls"), "tool_call")
+    calls = _records(span, "message.tool_calls")
     return read_messages({"tool_calls": calls}, "assistant")
 
 
 def _documents(span: Span) -> list[Any] | None:
-    listed = _listed(span.nested("retrieval.documents"), "document")
+    listed = _records(span, "retrieval.documents")
     if listed and not span.dropped_attributes:
         return None if listed[0].get("content") == _HIDDEN else listed
     output = recorded(span, "output")

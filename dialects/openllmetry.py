@@ -40,7 +40,7 @@ def _output(span: Span) -> Any:
         return _hits(span) if span.step == "retrieve" else GENAI.output(span)
     if type(value) is dict and value.keys() in ({"outputs", "kwargs"}, {"output", "kwargs"}):
         value = value.get("outputs", value.get("output"))
-    return _without_classes(answer_in(value))
+    return _without_classes(answer_in(value)) if span.step != "retrieve" else value
 
 
 def _without_classes(value: Any) -> Any:

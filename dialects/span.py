@@ -8,14 +8,14 @@ from pydantic_core import from_json
 
 from tracegrade.dialects.columns import Columns, Event
 from tracegrade.dialects.dialect import Dialect
+from tracegrade.dialects.flattened import filled, shape_of
 from tracegrade.dialects.messages import Message
 from tracegrade.dialects.readers import documents_in
 from tracegrade.jsontext import parse_or_text
 
 Value = TypeVar("Value")
 
-# Each dot in a key is a level of nesting, and no library needs more than a few.
-_DEEPEST_KEY = 16
+_JSON_STARTS = frozenset('{["-0123456789tfn \n\r\t')
 _STACK = "Traceback (most recent call last):"
 
 
@@ -59,7 +59,7 @@ class Span:
         self.parent: Span | None = None
         #: An attribute that was read and found cut short.
         self.cut_key: str | None = None
-        self._places: dict[str, int] | None = None
+        self._places = columns.layouts[at]
         self._events: list[Event] | None = None
         self._prompt: list[Message] | None = None
         self._reply: list[Message] | None = None
@@ -164,7 +164,7 @@ class Span:
     @property
     def attributes(self) -> dict[str, str]:
         """Text as it was sent, and any other value as JSON."""
-        return {key: self.text(key) or "" for key in self._columns.places(self._at)}
+        return {key: self.text(key) or "" for key in self._places}
 
     @property
     def resource(self) -> dict[str, str]:
@@ -172,38 +172,36 @@ class Span:
 
     def text(self, key: str) -> str | None:
         """One attribute, or None."""
-        places = self._places
-        if places is None:
-            places = self._places = self._columns.places(self._at)
-        if key not in places:
+        if key not in self._places:
             return None
-        place, starts = places[key], self._columns.value_starts
-        return str(self._columns.values_text[starts[place] : starts[place + 1]], "utf-8")
+        columns = self._columns
+        place, starts = columns.first_values[self._at] + self._places[key], columns.value_starts
+        return str(columns.values_text[starts[place] : starts[place + 1]], "utf-8")
 
     def json(self, key: str) -> Any:
         """One attribute parsed as JSON, or as text if it is not JSON, or None."""
-        text = self.text(key)
-        if text is None:
+        if key not in self._places:
             return None
+        text = self.text(key) or ""
+        if text and text[0] not in _JSON_STARTS:
+            return text
         try:
             return from_json(text, cache_strings="keys")
         except ValueError as error:
             return self._salvaged(key, text, is_cut=str(error).startswith("EOF"))
 
-    def nested(self, prefix: str) -> Any:
-        """Keys such as `prefix.0.role` as lists and objects of text. None if there are none."""
-        start = f"{prefix}."
-        tree: dict[str, Any] = {}
-        for key in self._places or self._columns.places(self._at):
-            if key.startswith(start):
-                *path, leaf = key[len(start) :].split(".", _DEEPEST_KEY)
-                branch = tree
-                for name in path:
-                    if type(branch.get(name)) is not dict:
-                        branch[name] = {}
-                    branch = branch[name]
-                branch.setdefault(leaf, self.text(key))
-        return _with_lists(tree) if tree else None
+    def nested(self, prefix: str, without: tuple[str, ...] = ()) -> Any:
+        """Keys such as `prefix.0.role` as lists and objects of text. None if there are none.
+
+        Levels that are named in `without` are left out.
+        """
+        columns, key = self._columns, (id(self._places), prefix, without)
+        if key not in columns.shapes:
+            columns.shapes[key] = shape_of(self._places, prefix, without)
+        if (shape := columns.shapes[key]) is None:
+            return None
+        first = columns.first_values[self._at]
+        return filled(shape, columns.values_text, columns.value_starts, first)
 
     def _salvaged(self, key: str, text: str, *, is_cut: bool) -> Any:
         """What is left of JSON that an attribute length limit cut short, or else the text."""
@@ -212,13 +210,4 @@ class Span:
                 value = from_json(text, allow_partial="trailing-strings")
                 self.cut_key = key
                 return value
-        return parse_or_text(text)
-
-
-def _with_lists(tree: dict[str, Any]) -> Any:
-    for name, value in tree.items():
-        if type(value) is dict:
-            tree[name] = _with_lists(value)
-    if all(map(str.isdecimal, tree)):
-        return [tree[number] for number in sorted(tree, key=lambda digits: (len(digits), digits))]
-    return tree
+        return parse_or_text(text) if "\\u" in text else text  # half a surrogate pair

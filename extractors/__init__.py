@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from tracegrade.dialects import Span as Span
     from tracegrade.extractors.config import FlowExtractors as FlowExtractors
     from tracegrade.extractors.extraction import Extraction as Extraction
+    from tracegrade.extractors.extraction import check_names as check_names
     from tracegrade.extractors.extraction import extract_rows as extract_rows
     from tracegrade.extractors.genkit_config import genkit_extractors as genkit_extractors
     from tracegrade.extractors.inspection import list_steps as list_steps
@@ -23,6 +24,7 @@ _MODULES = {
     "Span": "trace",
     "Tally": "selection",
     "Trace": "trace",
+    "check_names": "extraction",
     "extract_rows": "extraction",
     "genkit_extractors": "genkit_config",
     "list_steps": "inspection",

@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING, Any
 
 from tracegrade.dialects import Span
 from tracegrade.dialects.messages import first_value, last_text
-from tracegrade.documents import context_text
+from tracegrade.documents import context_text, text_parts
 
 if TYPE_CHECKING:
     from tracegrade.extractors.trace import Trace
 
 # A document with nothing but these fields names a text without holding it.
 _REFERENCE_FIELDS = frozenset({"id", "score", "distance", "metadata", "type"})
-# Where LangChain, LlamaIndex and others keep a document beside its class or its score.
-_WRAPPERS = ("kwargs", "node", "document")
+# Where LlamaIndex and others keep a document beside its score.
+_WRAPPERS = ("node", "document")
 
 # A model call below one of these is the tool's or the retriever's, not a turn of the chat.
 _SIDE_TRIPS = ("tool", "retrieve")
@@ -102,18 +102,18 @@ def _texts(documents: list[Any] | None) -> list[str] | None:
     texts: list[str] = []
     is_any_bare = False
     for document in documents:
-        if type(document) is not dict:
-            texts.append("" if document is None else context_text(document))
-        elif type(content := document.get("content")) is str:
-            texts.append(content)
-        elif type(content) is list:
-            texts += [context_text(p) for p in content if type(p) is not dict or "media" not in p]
+        text = type(document) is dict and (document.get("content") or document.get("page_content"))
+        if type(text) is str and text:  # by far the commonest, and worth not asking further
+            texts.append(text)
+        elif parts := text_parts(document):
+            texts += parts
+        elif type(document) is not dict:
+            texts += [context_text(document)] if document else []
         elif document.keys() <= _REFERENCE_FIELDS:
             is_any_bare = True
-        else:
+        else:  # It has no text at all, or it is a record in the app's own shape.
             inner = first_value(document, _WRAPPERS)
-            texts.append(context_text(inner if type(inner) is dict else document))
-    texts = list(filter(None, texts))
+            texts += filter(None, [context_text(inner if type(inner) is dict else document)])
     return None if is_any_bare and not texts else texts
 
 

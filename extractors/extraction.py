@@ -5,6 +5,7 @@ from typing import Any
 
 from tracegrade import attributes
 from tracegrade.configfile import validate
+from tracegrade.dialects import Span
 from tracegrade.extractors import names, planning, steps
 from tracegrade.extractors.config import FlowExtractors, Source, sources_by_flow
 from tracegrade.extractors.picking import Picker, is_worth_a_row
@@ -32,6 +33,16 @@ def extract_rows(
     return Extraction(Reader(store), selection or Selection(), sources_by_flow(entries))
 
 
+def check_names(
+    store: StoreLike, selection: Selection, extractors: Iterable[FlowExtractors] = ()
+) -> None:
+    """Raise a UsageError if a flow, label or step is nowhere in the store."""
+    reader = Reader(store)
+    with reader.connection:
+        names.check_selection(reader, selection)
+        names.check_sources(reader, selection, sources_by_flow(extractors), Tally())
+
+
 class Extraction:
     """Batches of rows, read as they are asked for, once. `tally` says what was left out."""
 
@@ -43,10 +54,10 @@ class Extraction:
         self._picker = Picker(selection)
         self._sources = {flow: _loaded(fields) for flow, fields in sources.items()}
         self._traces = planning.plan(reader.connection, selection, self.tally)
-        if self.tally.traces:
-            names.check_sources(reader, selection, sources, self.tally)
-        else:
+        if not self.tally.traces:
             self._check_names()
+        elif not selection.is_live:
+            names.check_sources(reader, selection, sources, self.tally)
         self._batches = self._read()
 
     def __iter__(self) -> Iterator[list[Row]]:
@@ -77,7 +88,7 @@ class Extraction:
                 self._check_names()
 
     def _batches_of(self, loaded: Loaded) -> Iterator[list[Row]]:
-        calls = loaded.calls()
+        calls = loaded.calls
         batch: list[Row] = []
         for trace in loaded.traces():
             self.tally.traces_read += 1
@@ -91,7 +102,8 @@ class Extraction:
         rows: list[Row] = []
         taken: set[str] = set()
         call_of_span = None
-        for run in self._picker.runs(trace):
+        runs = self._picker.runs(trace)
+        for run in runs:
             sources = self._sources_of(run)
             if not is_worth_a_row(run, sources):
                 self.tally.without_steps += 1
@@ -100,12 +112,12 @@ class Extraction:
                 continue
             used = calls
             if len(run.spans) < len(trace.spans):
-                call_of_span = call_of_span or {call[0]: call for call in calls}
+                call_of_span = call_of_span or {call[1]: call for call in calls}
                 used = [call_of_span[s.span_id] for s in run.spans if s.span_id in call_of_span]
-            row = row_of(run, self._test_case_id(run, taken), sources, used)
+            case = self._span_of_the_case(trace, run, is_alone=len(runs) == 1)
+            row = row_of(run, _test_case_id(run, case, taken), sources, used)
             taken.add(row.test_case_id)
-            if self._selection.step is None:
-                row.reference = run.root.json(attributes.REFERENCE)
+            row.reference = case and case.json(attributes.REFERENCE)
             if trace.root.parent_span_id is not None or len(trace.tops) > 1:
                 row.warnings += self._gaps(trace, run)
             rows.append(row)
@@ -118,15 +130,12 @@ class Extraction:
                     return sources
         return self._sources[None]
 
-    def _test_case_id(self, run: Trace, taken: set[str]) -> str:
-        """The same in every extraction, even if more flows of the trace arrive in between."""
-        root = run.root
-        if self._selection.step is None:
-            is_whole_trace = root.step != "flow" or root.parent_span_id is None
-            given = root.text(attributes.TEST_CASE_ID) or (is_whole_trace and run.trace_id)
-            if given and given not in taken:
-                return given
-        return f"{run.trace_id}-{root.span_id}"
+    def _span_of_the_case(self, trace: Trace, run: Trace, *, is_alone: bool) -> Span | None:
+        """Where a test case's id and reference are: on the flow, or on the span of its caller."""
+        if self._selection.step is not None:
+            return None
+        is_above = is_alone and trace.root is not run.root
+        return trace.root if is_above and not run.root.text(attributes.TEST_CASE_ID) else run.root
 
     def _gaps(self, trace: Trace, run: Trace) -> list[str]:
         """Warnings of spans that never arrived."""
@@ -144,10 +153,20 @@ class Extraction:
         return []
 
     def _check_names(self) -> None:
-        selection = self._selection
-        # A reader that follows new traces must outlast the moments when there are none.
-        if not self.tally.waiting and selection.received_after is None:
-            names.check_selection(self._reader, selection)
+        if not self.tally.waiting and not self._selection.is_live:
+            names.check_selection(self._reader, self._selection)
+
+
+def _test_case_id(run: Trace, case: Span | None, taken: set[str]) -> str:
+    """The same in every extraction, even if more flows of the trace arrive in between."""
+    root = run.root
+    if case is not None:
+        given = case.text(attributes.TEST_CASE_ID)
+        if not given and (root.step != "flow" or root.parent_span_id is None):
+            given = run.trace_id
+        if given and given not in taken:
+            return given
+    return f"{run.trace_id}-{root.span_id}"
 
 
 def _loaded(sources: Mapping[str, Source]) -> dict[str, Source]:

@@ -18,7 +18,7 @@ from tracegrade.moments import parse_moment
 from tracegrade.store.sql.text import literal
 
 #: A chunk is all of the traces that is in memory at once, beside the next being read.
-CHUNK_BYTES = 48 << 20
+CHUNK_BYTES = 40 << 20
 _SPAN_OVERHEAD_BYTES = 700
 _LOG_RECORD_BYTES = 3000
 
@@ -95,12 +95,13 @@ def _query(cursor: duckdb.DuckDBPyConnection, selection: Selection) -> str:
     of_trace = " AND ".join(_trace_conditions(cursor, selection))
     ready = [
         f"bool_or(parent_span_id IS NULL OR imported OR flags & {REMOTE_PARENT} = {REMOTE_PARENT})",
-        f"max(received_at) < {_moment(datetime.now(UTC) - PATIENCE)}",
     ]
+    if not selection.is_live:
+        ready.append(f"max(received_at) < {_moment(datetime.now(UTC) - PATIENCE)}")
     if selection.flow is not None:
         ready.append(f"bool_or({is_named(selection.flow)})")
     origins = [attributes.ORIGIN_EVALUATOR]
-    if selection.label is None and selection.trace_ids is None:
+    if selection.label is None and (selection.trace_ids is None or selection.is_live):
         origins.append(attributes.ORIGIN_EVAL_FLOW)
     return f"""
         SELECT
@@ -135,13 +136,9 @@ def _trace_conditions(cursor: duckdb.DuckDBPyConnection, selection: Selection) -
         yield among(cursor, [trace_id.lower() for trace_id in selection.trace_ids])
     if selection.shard:
         yield f"md5_number_lower(trace_id) % {selection.shard[1]:d} = {selection.shard[0]:d}"
-    for column, sign, moment in (
-        ("start_time", ">=", selection.since),
-        ("start_time", "<", selection.until),
-        ("received_at", ">", selection.received_after),
-    ):
+    for sign, moment in ((">=", selection.since), ("<", selection.until)):
         if moment is not None:
-            spans = f"stored.spans WHERE {column} {sign} {_moment(moment)}"
+            spans = f"stored.spans WHERE start_time {sign} {_moment(moment)}"
             yield f"trace_id IN (SELECT trace_id FROM {spans})"
 
 
@@ -159,8 +156,6 @@ def _matching_where(selection: Selection) -> str:
 
 def _conditions_on_all_spans(selection: Selection) -> Iterator[str]:
     yield "true"
-    if selection.received_until is not None:
-        yield f"max(received_at) <= {_moment(selection.received_until)}"
     if added_dialects():
         return  # The stored names and labels may be from before those dialects.
     # A trace that is not ready may yet get its name and its label, which are on the top span.

@@ -3,9 +3,10 @@
 import itertools
 import os
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import duckdb
@@ -44,9 +45,12 @@ _LIGHT_COLUMNS = [
 _SPAN_COLUMNS = ", ".join(_LIGHT_COLUMNS + _HEAVY_COLUMNS)
 _LOG_COLUMNS = "trace_id, span_id, time_ns, position, event_name, body, attributes"
 _USAGE = """
-    SELECT trace_id, span_id, input_tokens, output_tokens, cost_usd, status = 'error'
+    SELECT
+        trace_id, span_id, input_tokens, output_tokens, cost_usd, tokens_partial, cost_partial
     FROM internal.priced_calls ORDER BY start_time, span_id
 """
+# A reading thread spends half its time waiting for the interpreter lock, so one cannot keep up.
+_CHUNKS_AHEAD = 3
 _SHORTEST_ID_PREFIX = 6
 
 
@@ -57,7 +61,8 @@ class Loaded:
     trace_ids: pa.Array
     spans: pa.RecordBatch
     logs: pa.Table | None
-    usage: pa.Table | None = None
+    #: The real model calls of each trace.
+    calls: dict[str, list[Call]] = field(default_factory=dict)
 
     def traces(self) -> Iterator[Trace]:
         """In the order of the ids. Only positions are sorted, never the spans' content."""
@@ -85,15 +90,6 @@ class Loaded:
                 ]
                 yield Trace(trace_id, own, *tree.link(own, parent_ids[start:end]))
 
-    def calls(self) -> dict[str, list[Call]]:
-        """The real model calls of each trace."""
-        by_trace: dict[str, list[Call]] = {}
-        if self.usage is not None:
-            trace_ids, *facts = (column.to_pylist() for column in self.usage.columns)
-            for trace_id, call in zip(trace_ids, zip(*facts, strict=True), strict=True):
-                by_trace.setdefault(trace_id, []).append(call)
-        return by_trace
-
 
 class Reader:
     """Each chunk is a query of its own, so a slow consumer holds no file of the store open."""
@@ -105,16 +101,15 @@ class Reader:
         self._refills = bool(added_dialects()) or any(f.revision != FACTS_VERSION for f in files)
 
     def read_ahead(self, chunks: Iterable[Chunk], *, with_usage: bool) -> Iterator[Loaded]:
-        """DuckDB reads the next chunk while Python works on this one."""
-        # One thread leaves Python a core, and gives one batch, which need not be copied together.
+        """DuckDB reads the next chunks while Python works on this one."""
+        # A query on one thread gives one batch, which need not be copied together.
         self.connection.execute("SET threads = 1")
-        with ThreadPoolExecutor(1, "tracegrade-read") as background:
+        with ThreadPoolExecutor(_CHUNKS_AHEAD, "tracegrade-read") as background:
             reads = (background.submit(self._read, chunk, with_usage) for chunk in chunks)
-            pending = list(itertools.islice(reads, 1))
+            pending = deque(itertools.islice(reads, _CHUNKS_AHEAD))
             while pending:
-                ready = [pending.pop().result()]
-                pending += itertools.islice(reads, 1)
-                yield ready.pop()
+                yield pending.popleft().result()
+                pending.extend(itertools.islice(reads, 1))
 
     def trace(self, trace_id: str) -> Trace:
         with self.connection.cursor() as cursor:
@@ -163,7 +158,8 @@ class Reader:
         if with_usage:
             light = pa.Table.from_batches([loaded.spans.select(_LIGHT_COLUMNS)])
             with narrow(self.connection, spans=light) as cursor:
-                loaded.usage = cursor.sql(_USAGE).to_arrow_table()
+                for call in cursor.execute(_USAGE).fetchall():
+                    loaded.calls.setdefault(call[0], []).append(call)
         return loaded
 
     def _batch(self, spans: pa.Table) -> pa.RecordBatch:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+from tracegrade import attributes
 from tracegrade.dialects import Span
 from tracegrade.dialects.google_genai import LAST_ROUND_ONLY
 from tracegrade.extractors import calls, steps, values
@@ -10,8 +11,8 @@ from tracegrade.extractors.config import Source
 from tracegrade.extractors.trace import Trace
 from tracegrade.rows import Row
 
-#: A real model call: its span's id, input tokens, output tokens, cost, and whether it failed.
-Call: TypeAlias = tuple[str, int | None, int | None, float | None, bool]
+#: A real model call: trace and span id, tokens in and out, cost, and whether those fall short.
+Call: TypeAlias = tuple[str, str, int | None, int | None, float | None, bool, bool]
 
 _NO_CONTENT = "Is the library set to record content?"
 
@@ -87,7 +88,7 @@ def _warn_of(span: Span, warnings: list[str]) -> None:
             f"{span.cut_key} of {span.name!r} is cut short. "
             "Raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT in the app."
         )
-    if said := span.text("tracegrade.warning"):
+    if said := span.text(attributes.WARNING):
         warnings.append(f"{span.name}: {said}")
     if caveats := span.dialect.caveats(span):
         warnings += caveats
@@ -96,17 +97,14 @@ def _warn_of(span: Span, warnings: list[str]) -> None:
 def _usage(run: Trace, used: Sequence[Call]) -> dict[str, Any]:
     sent = made = cost = None
     lacks_tokens = lacks_cost = False
-    for _, input_tokens, output_tokens, cost_usd, failed in used:
+    for _, _, input_tokens, output_tokens, cost_usd, tokens_partial, cost_partial in used:
         if input_tokens is not None:
             sent = (sent or 0) + input_tokens
-        elif not failed:
-            lacks_tokens = True
         if output_tokens is not None:
             made = (made or 0) + output_tokens
         if cost_usd is not None:
             cost = (cost or 0) + cost_usd
-        elif not failed:
-            lacks_cost = True
+        lacks_tokens, lacks_cost = lacks_tokens or tokens_partial, lacks_cost or cost_partial
     usage = {
         "durationMs": run.duration_ms,
         "inputTokens": sent,

@@ -28,9 +28,9 @@ class Selection:
     max_rows: int | None = None
     #: Only these traces, even if `eval:flow` made them.
     trace_ids: Collection[str] | None = None
-    #: Bounds on when a trace's last span was stored. The second is inclusive.
-    received_after: datetime | None = None
-    received_until: datetime | None = None
+    #: For following traffic as it comes: a trace waits for its top span however long that takes,
+    #: those of `eval:flow` stay out, and a name that has not been seen yet is no error.
+    is_live: bool = False
     #: `(i, n)`: the i-th, from 0, of n disjoint shares of the traces, split by trace id.
     shard: tuple[int, int] | None = None
 

@@ -80,6 +80,9 @@ class Trace:
             self.flow = root
             return [self]
         flows = self._outermost([span for span in self.spans if span.step == "flow"])
+        if not flows and len(self.tops) == 1 and root.is_chain:
+            self.flow = root
+            return [self]
         if not flows:
             chains = self._outermost([span for span in self.spans if span.is_chain])
             chain = chains[0] if len(chains) == 1 else None
