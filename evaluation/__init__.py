@@ -8,8 +8,39 @@ if TYPE_CHECKING:
     from tracegrade.evaluation.calibration.calibrate import eval_calibrate as eval_calibrate
     from tracegrade.evaluation.config import Config as Config
     from tracegrade.evaluation.config import load_config as load_config
+    from tracegrade.evaluation.datasets.dataset import Dataset as Dataset
+    from tracegrade.evaluation.datasets.dataset import DatasetSettings as DatasetSettings
+    from tracegrade.evaluation.datasets.dataset import DatasetVersion as DatasetVersion
+    from tracegrade.evaluation.datasets.editing import add_examples as add_examples
+    from tracegrade.evaluation.datasets.editing import create_dataset as create_dataset
+    from tracegrade.evaluation.datasets.editing import delete_examples as delete_examples
+    from tracegrade.evaluation.datasets.editing import edit_example as edit_example
+    from tracegrade.evaluation.datasets.history import Saved as Saved
+    from tracegrade.evaluation.datasets.history import delete_dataset as delete_dataset
+    from tracegrade.evaluation.datasets.history import list_datasets as list_datasets
+    from tracegrade.evaluation.datasets.history import list_versions as list_versions
+    from tracegrade.evaluation.datasets.history import load_dataset as load_dataset
+    from tracegrade.evaluation.datasets.inputs import validate_dataset as validate_dataset
+    from tracegrade.evaluation.datasets.synthesis import synthesize as synthesize
+    from tracegrade.evaluation.datasets.transfer import add_traces as add_traces
+    from tracegrade.evaluation.datasets.transfer import export_dataset as export_dataset
+    from tracegrade.evaluation.datasets.transfer import import_dataset as import_dataset
+    from tracegrade.evaluation.datasets.transfer import (
+        import_genkit_datasets as import_genkit_datasets,
+    )
+    from tracegrade.evaluation.datasets.validation import Fault as Fault
+    from tracegrade.evaluation.files import Example as Example
+    from tracegrade.evaluation.files import read_examples as read_examples
+    from tracegrade.evaluation.files import read_rows as read_rows
     from tracegrade.evaluation.harvest import eval_run as eval_run
     from tracegrade.evaluation.harvest import extract_data as extract_data
+    from tracegrade.evaluation.inference.evaluate import eval_flow as eval_flow
+    from tracegrade.evaluation.inference.flows import batch_run as batch_run
+    from tracegrade.evaluation.inference.flows import run_flow as run_flow
+    from tracegrade.evaluation.inference.options import RunOptions as RunOptions
+    from tracegrade.evaluation.inference.options import Service as Service
+    from tracegrade.evaluation.inference.runner import Attempt as Attempt
+    from tracegrade.evaluation.rows_view import connect as connect
     from tracegrade.evaluation.runs.exports import export_run as export_run
     from tracegrade.evaluation.runs.marks import Mark as Mark
     from tracegrade.evaluation.runs.marks import list_marks as list_marks
@@ -50,7 +81,20 @@ if TYPE_CHECKING:
 _NAMES = {
     "calibration.calibrate": "Calibration eval_calibrate",
     "config": "Config load_config",
+    "datasets.dataset": "Dataset DatasetSettings DatasetVersion",
+    "datasets.editing": "add_examples create_dataset delete_examples edit_example",
+    "datasets.history": "Saved delete_dataset list_datasets list_versions load_dataset",
+    "datasets.inputs": "validate_dataset",
+    "datasets.synthesis": "synthesize",
+    "datasets.transfer": "add_traces export_dataset import_dataset import_genkit_datasets",
+    "datasets.validation": "Fault",
+    "files": "Example read_examples read_rows",
+    "inference.evaluate": "eval_flow",
+    "inference.flows": "batch_run run_flow",
+    "inference.options": "RunOptions Service",
+    "inference.runner": "Attempt",
     "harvest": "eval_run extract_data",
+    "rows_view": "connect",
     "runs.exports": "export_run",
     "runs.marks": "Mark list_marks mark_case mark_result mark_trace remove_mark",
     "runs.pages": "Page case_results get_result result_page",

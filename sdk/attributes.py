@@ -24,3 +24,7 @@ ORIGIN_EVAL_FLOW = "eval_flow"
 
 #: Why a span's input or output is not the whole truth: cut, abandoned or not captured.
 WARNING = "tracegrade.warning"
+
+#: On the span of a row whose example was made from traces: their ids, so that erasing them
+#: erases this copy of their input too.
+SOURCE_TRACES = "tracegrade.source_traces"

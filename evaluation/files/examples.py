@@ -47,6 +47,12 @@ def read_examples(file: str | Path) -> list[Example]:
 
 def as_examples(values: Iterable[Any], source: str = "The examples") -> list[Example]:
     """The same from Python values, each an Example, a row or a bare input."""
+    values = list(values)
+    if all(isinstance(value, Example) for value in values):
+        duplicates = Duplicates(source)
+        for number, example in enumerate(values, 1):
+            duplicates.is_repeat(example.test_case_id, None, f"row {number}")
+        return values
     records = (value.to_dict() if isinstance(value, Example) else value for value in values)
     return _examples(((f"row {n}", record) for n, record in enumerate(records, 1)), source)
 

@@ -36,6 +36,15 @@ def json_values(path: Path) -> Iterator[tuple[str, Any]]:
     yield from islice(_values(path), streamed, None)
 
 
+def read_object(file: str | Path) -> dict[str, Any]:
+    """A file that is one JSON object, such as a schema."""
+    with open_text(Path(file)) as text:
+        value = _parse(text.read(), Path(file), 1)
+    if not isinstance(value, dict):
+        raise UsageError(f"{file} must hold a JSON object.")
+    return value
+
+
 def _array_items(path: Path) -> Iterator[Any]:
     import ijson
 

@@ -17,12 +17,17 @@ _READERS = {
     ".xlsm": workbook_records,
 }
 _UNREADABLE = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".gz", ".zip", ".yaml", ".yml")
-SUFFIXES = (".json", ".jsonl", ".ndjson", *_READERS, *_UNREADABLE)
+_SUFFIXES = (".json", ".jsonl", ".ndjson", *_READERS, *_UNREADABLE)
 
 
 def as_path(file: str | Path) -> Path:
     """`-` is standard input."""
     return Path("/dev/stdin" if str(file) == "-" else file)
+
+
+def names_a_file(text: str) -> bool:
+    """Whether an argument that may also be a dataset's name is a file's."""
+    return text == "-" or text.lower().endswith(_SUFFIXES) or Path(text).name != text
 
 
 def read_values(file: str | Path) -> Iterator[tuple[str, Any]]:

@@ -1,0 +1,1 @@
+"""Run flows, models and services on examples."""

@@ -1,0 +1,191 @@
+"""Where users' code runs: on threads or an event loop that a run can walk away from."""
+
+import asyncio
+import ctypes
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import copy_context
+from queue import SimpleQueue
+from typing import Any
+
+_LOOP_ANSWERS_WITHIN_S = 0.5
+_CLEANUP_S = 2.0
+
+#: Set once a row has been given up. Threads that it started may never end.
+left_running = threading.Event()
+
+
+class Abandoned(BaseException):
+    """Raised in code that ran past its time-out. `except Exception` must not swallow it."""
+
+
+class Job:
+    """One call. It begins at most once, and reports its end to `finished`."""
+
+    def __init__(self, work: Callable[[], Any], finished: "SimpleQueue[Job]") -> None:
+        self.work = work
+        self.context = copy_context()
+        self.began_at: float | None = None
+        self.ended_at: float | None = None
+        self.value: Any = None
+        self.error: BaseException | None = None
+        self._finished = finished
+        self._claim = threading.Lock()
+
+    def claim(self) -> bool:
+        if not self._claim.acquire(blocking=False):
+            return False
+        self.began_at = time.monotonic()
+        return True
+
+    @property
+    def seconds(self) -> float:
+        return (self.ended_at or time.monotonic()) - self.began_at if self.began_at else 0.0
+
+    def run(self, catching: tuple[type[BaseException], ...] = (BaseException,)) -> None:
+        try:
+            if self.claim():
+                self.end(self.context.run(self.work))
+        except catching as error:
+            self.end(error=error)
+
+    def end(self, value: Any = None, error: BaseException | None = None) -> None:
+        self.value, self.error, self.ended_at = value, error, time.monotonic()
+        self._finished.put(self)
+
+
+class _Worker(threading.Thread):
+    """A daemon: the threads of a standard pool are joined at exit, stuck or not."""
+
+    def __init__(self) -> None:
+        super().__init__(name="tracegrade-row", daemon=True)
+        self.mailbox: SimpleQueue[Job | None] = SimpleQueue()
+        self.start()
+
+    def run(self) -> None:
+        with suppress(Abandoned):
+            for job in iter(self.mailbox.get, None):
+                job.run()
+
+
+class ThreadWorkers:
+    """For sync code. Threads are reused, since apps keep connections in thread-local storage."""
+
+    def __init__(self) -> None:
+        self._idle: list[_Worker] = []
+        self._busy: dict[Job, _Worker] = {}
+
+    def start(self, job: Job) -> None:
+        self._busy[job] = worker = self._idle.pop() if self._idle else _Worker()
+        worker.mailbox.put(job)
+
+    def release(self, job: Job) -> None:
+        if worker := self._busy.pop(job, None):
+            self._idle.append(worker)
+
+    def diagnose(self, job: Job) -> str:
+        return ""
+
+    def abandon(self, job: Job) -> None:
+        if worker := self._busy.pop(job, None):
+            _interrupt(worker)
+            worker.mailbox.put(None)
+
+    def close(self) -> None:
+        for worker in self._idle:
+            worker.mailbox.put(None)
+
+
+class _Loop(threading.Thread):
+    def __init__(self, concurrency: int) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        super().__init__(name="tracegrade-rows", daemon=True)
+        self.loop = asyncio.new_event_loop()
+        # The default has a few threads, which would throttle a flow that uses `to_thread`.
+        self.loop.set_default_executor(ThreadPoolExecutor(max(32, 8 * concurrency)))
+        self.tasks: dict[Job, asyncio.Task[None]] = {}
+        self.start()
+
+    def run(self) -> None:
+        with suppress(Abandoned):
+            self.loop.run_forever()
+            if pending := asyncio.all_tasks(self.loop):
+                for task in pending:
+                    task.cancel()
+                self.loop.run_until_complete(asyncio.wait(pending, timeout=_CLEANUP_S))
+            self.loop.run_until_complete(self.loop.shutdown_asyncgens())
+            self.loop.close()
+
+    def submit(self, job: Job) -> None:
+        def create_task() -> None:
+            self.tasks[job] = self.loop.create_task(self._serve(job), context=job.context.copy())
+
+        self.loop.call_soon_threadsafe(create_task)
+
+    async def _serve(self, job: Job) -> None:
+        try:
+            if job.claim():
+                job.end(await job.work())
+        except BaseException as error:
+            job.end(error=error)
+        finally:
+            self.tasks.pop(job, None)
+
+    def answers(self) -> bool:
+        answer = threading.Event()
+        self.loop.call_soon_threadsafe(answer.set)
+        return answer.wait(_LOOP_ANSWERS_WITHIN_S)
+
+
+class LoopWorkers:
+    """For async code. All rows share one loop, as an app's async clients are bound to one."""
+
+    def __init__(self, concurrency: int) -> None:
+        self._concurrency = concurrency
+        self._loops = [_Loop(concurrency)]
+        self._homes: dict[Job, _Loop] = {}
+
+    def start(self, job: Job) -> None:
+        self._homes[job] = self._loops[-1]
+        self._loops[-1].submit(job)
+
+    def release(self, job: Job) -> None:
+        del self._homes[job]
+
+    def diagnose(self, job: Job) -> str:
+        """If a row blocks the loop, go on with a new one, and say so of the rows left on it."""
+        home = self._homes[job]
+        if home is self._loops[-1]:
+            if home.answers():
+                return ""
+            self._loops.append(_Loop(self._concurrency))
+            for waiting in [job for job in self._homes if job.began_at is None]:
+                self.start(waiting)
+        return " A blocking call in async code held up the event loop."
+
+    def abandon(self, job: Job) -> None:
+        home = self._homes.pop(job)
+        if task := home.tasks.get(job):
+            home.loop.call_soon_threadsafe(task.cancel)
+            if home is not self._loops[-1] and asyncio.current_task(home.loop) is task:
+                _interrupt(home)
+
+    def close(self) -> None:
+        for home in self._loops:
+            with suppress(RuntimeError):
+                home.loop.call_soon_threadsafe(home.loop.stop)
+        self._loops[-1].join(_CLEANUP_S)
+
+
+def _interrupt(thread: threading.Thread) -> None:
+    """Raise Abandoned in a thread at its next Python instruction.
+
+    Left to run, an endless loop would take the interpreter from every later row, and an agent
+    would go on calling paid models.
+    """
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(
+        ctypes.c_ulong(thread.ident or 0), ctypes.py_object(Abandoned)
+    )
