@@ -38,7 +38,9 @@ _FOLD_ASCII = bytes.maketrans(
 )
 _LONGEST_REMEMBERED = 40
 
-_SENTENCE_END = re.compile(r"\n\s*|[。！？؟।]+[”’」』）]*\s*|[.!?]+[\"'”’)\]*]*[ \t]+(?![a-z ])")
+_SENTENCE_END = re.compile(
+    r"\n\s*|[。！？؟।]+[”’」』）]*\s*|(?<![.!?])[.!?]++[\"'”’)\]*]*[ \t]++(?![a-z])"
+)
 _LIST_MARKER = re.compile(r"(?:[-*•#>]+|\(?\d{1,2}[.)])(?:\s+|$)")
 _ABBREVIATION = re.compile(r"\b(?:[A-Z]|Mrs?|Ms|Dr|Prof|St|Jr|Sr|Mt|No|vs|e\.g|i\.e|approx)\. $")
 

@@ -38,6 +38,7 @@ class LanguageModel:
     def __init__(self, settings: JudgeSettings, prices: Prices) -> None:
         assert settings.model
         self._model = get_model(settings.model)
+        self._fingerprint = self._model.fingerprint
         self._settings = settings
         self._prices = prices
         self._config = {"temperature": 0, **settings.config}
@@ -58,11 +59,7 @@ class LanguageModel:
             response = await self._generate(prompt, schema)
             return Reply(response.text, self._used(response, expected), _fault(response))
 
-        conditions = [
-            getattr(self._model, "fingerprint", None),
-            sorted(self._config.items()),
-            schema,
-        ]
+        conditions = [self._fingerprint, sorted(self._config.items()), schema]
         return Request(self._model.name, prompt, conditions, expected, send)
 
     async def _generate(self, prompt: str, schema: str) -> GenerateResponse:

@@ -22,7 +22,7 @@ _MOST_WORDS_OF_A_BARE_ANSWER = 3
 
 async def rate_relevance(judge: RowJudge, question: str, answer: str) -> Score:
     require_english(question, answer)
-    if admits_not_knowing(answer) and not assertions(answer):
+    if any(map(admits_not_knowing, short_sentences(answer))) and not assertions(answer):
         return Score(0.0, "The output says that it cannot answer.")
     if len(words(answer)) <= _MOST_WORDS_OF_A_BARE_ANSWER and not stems(answer) & stems(question):
         return Score(None, "The local judge cannot rate a bare answer, such as a name or a yes.")
