@@ -75,11 +75,10 @@ def connect(
         add_function: Any = connection.create_function
         add_function("tracegrade_rows", extracted.source, ["UBIGINT"], "VARCHAR")
         connection.execute(
-            "CREATE VIEW rows AS "
+            "CREATE VIEW rows WITH (defer_binding) AS "
             "SELECT * REPLACE (tools::JSON AS tools, messages::JSON AS messages) "
             "FROM query(tracegrade_rows(txid_current()))"
         )
-        extracted.is_live = True
     return connection
 
 
@@ -95,12 +94,11 @@ class _Extracted:
         self._lock = threading.Lock()
         self._files: list[Path] = []
         self._versions: list[int] = []
-        self._transaction = -1
-        self.is_live = False
+        self._transaction: int | None = None
 
     def source(self, transaction: int) -> str:
         with self._lock:
-            if not self._files or (self.is_live and transaction != self._transaction):
+            if transaction != self._transaction:
                 self._refresh()
                 self._transaction = transaction
             return f"FROM read_parquet({literal(str(self._files[-1]))})"

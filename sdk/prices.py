@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from fnmatch import fnmatchcase
@@ -18,6 +19,9 @@ _MILLION = 1_000_000
 _SNAPSHOT_DATE = re.compile(r"[-@]20\d\d-?\d\d-?\d\d$")
 #: These serve open models on the user's own machines, where no list price applies.
 _SELF_HOSTED = re.compile(r"ollama|vllm|llama.?cpp|lm.?studio", re.IGNORECASE)
+_SIZE_TAG = re.compile(r":(latest|[0-9.x]+b)\b")  # Ollama's, as in deepseek-r1:8b
+#: Often only the client that was used, such as OpenAI's for Gemini.
+_PROTOCOLS = {"openai", "anthropic"}
 
 
 @dataclass(frozen=True)
@@ -136,18 +140,21 @@ def _rate(
 
 
 def _listed_model(model: str, provider: str | None) -> "ModelInfo | None":
-    from genai_prices.data_snapshot import get_snapshot
+    from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
 
     prefix, _, bare = model.rpartition("/")
-    if _SELF_HOSTED.search(f"{provider} {prefix}"):
+    if _SELF_HOSTED.search(f"{provider} {prefix}") or _SIZE_TAG.search(model):
         return None
-    # The recorded provider is often only the client's protocol: Gemini behind an OpenAI client.
-    guesses = [(model, provider), (bare, provider), (bare, prefix), (model, None), (bare, None)]
-    for name, provider_id in guesses:
-        try:
-            return get_snapshot().find_provider_model(name, None, provider_id or None, None)[1]
-        except LookupError:
-            continue
+    listing = get_snapshot()
+    named = (find_provider_by_id(listing.providers, name) for name in (provider or "", prefix))
+    hosts: list[str | None] = [host.id for host in named if host]
+    # Otherwise the model's name decides. Another host's price would be a wrong guess.
+    if set(hosts) <= _PROTOCOLS:
+        hosts += [None, "openai"]
+    for host in hosts:
+        for name in (model, bare):
+            with suppress(LookupError):
+                return listing.find_provider_model(name, None, host, None)[1]
     return None
 
 

@@ -110,14 +110,21 @@ WHERE around.output_tokens IS NOT DISTINCT FROM lone.output_tokens
     AND around.trace_id <> lone.trace_id
     AND around.start_time < lone.start_time AND lone.end_time <= around.end_time;
 
--- The few traces whose spans cannot be taken at their word. Views reach it by one LEFT JOIN, the
+-- What the other spans of a trace say about its calls. Views reach it by one LEFT JOIN, the
 -- kind that DuckDB pushes filters through, and drops when no column of it is asked for.
 CREATE VIEW internal.corrections AS
-SELECT trace_id, flatten(list(repeats)) AS repeats, bool_or(is_evaluator) AS is_evaluator
+SELECT
+    trace_id,
+    flatten(list(repeats)) AS repeats,
+    list(ran_tool) AS ran_tools,
+    bool_or(is_evaluator) AS is_evaluator
 FROM (
-    SELECT *, false AS is_evaluator FROM internal.repeats_in_trace
-    UNION ALL SELECT *, false FROM internal.repeats_across_traces
-    UNION ALL SELECT trace_id, [], true FROM internal.spans WHERE origin = 'evaluator'
+    FROM internal.repeats_in_trace
+    UNION ALL BY NAME FROM internal.repeats_across_traces
+    UNION ALL BY NAME
+    SELECT trace_id, true AS is_evaluator FROM internal.spans WHERE origin = 'evaluator'
+    UNION ALL BY NAME
+    SELECT trace_id, parent_span_id AS ran_tool FROM internal.spans WHERE step = 'tool'
 )
 GROUP BY trace_id;
 
@@ -134,7 +141,9 @@ SELECT
     coalesce(s.output_tokens, logged.output_tokens) AS output_tokens,
     coalesce(s.cached_input_tokens, logged.cached_input_tokens) AS cached_input_tokens,
     coalesce(s.cache_write_tokens, logged.cache_write_tokens) AS cache_write_tokens,
-    s.partial_usage, is_evaluator
+    -- A model span with tools below it made several requests, and has the tokens of the last.
+    s.partial_usage OR (s.is_model_call AND list_contains(ran_tools, s.span_id)) AS partial_usage,
+    is_evaluator
 FROM (FROM internal.spans WHERE internal.describes_call(is_model_call, input_tokens, output_tokens)) AS s
 LEFT JOIN internal.corrections USING (trace_id)
 LEFT JOIN (

@@ -1,6 +1,7 @@
 """A DuckDB connection with the views of one store."""
 
 import os
+import re
 import tempfile
 import weakref
 from importlib import resources
@@ -55,12 +56,18 @@ def open_views(
         settings = settings | {"temp_directory": tempfile.mkdtemp(prefix="tracegrade-sql-")}
         weakref.finalize(sources, rmtree, settings["temp_directory"], ignore_errors=True)
     connection = duckdb.connect(config=_NO_DOWNLOADS | settings)
-    connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL parquet_metadata_cache = true")
+    connection.execute(
+        "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL parquet_metadata_cache = true; "
+        "SET enable_progress_bar = false"  # It would be drawn on standard output, among the data.
+    )
     if files:
         connection.register_filesystem(files)
+        # Left to itself, DuckDB soon reads across the columns between those that it needs.
+        connection.execute("SET GLOBAL parquet_prefetch_column_gap = 32768")
     _add_functions(connection, store, sources)
-    connection.execute(";\n".join(_definitions(sources)))
-    sources.is_live = True
+    # Planning each view as it is created would read every table's log, and take 0.1 s.
+    script = ";\n".join(_definitions(sources))
+    connection.execute(re.sub(r"(CREATE VIEW \S+)", r"\1 WITH (defer_binding)", script))
     return connection
 
 

@@ -1,7 +1,6 @@
 """The process in which `console.run_confined` runs one query."""
 
 import os
-import resource
 import sys
 import threading
 import time
@@ -10,6 +9,7 @@ from dataclasses import asdict
 from typing import Any
 
 import duckdb
+import psutil
 
 from tracegrade import jsontext
 from tracegrade.errors import UsageError
@@ -29,7 +29,7 @@ def main() -> None:
     limits = Limits(**request["limits"])
     threading.Thread(target=_end_past, args=[limits], daemon=True).start()
     try:
-        reply = asdict(_answer(Store.open(request["store"]), request["query"], limits))
+        reply = asdict(answer(Store.open(request["store"]), request["query"], limits))
     except (UsageError, OSError) as error:
         reply = {"error": str(error)}
     sys.stdout.buffer.write(jsontext.dumps(reply).encode())
@@ -48,7 +48,7 @@ def confined_connection(store: Store, limits: Limits) -> duckdb.DuckDBPyConnecti
     return connection
 
 
-def _answer(store: Store, query: str, limits: Limits) -> Answer:
+def answer(store: Store, query: str, limits: Limits) -> Answer:
     connection = confined_connection(store, limits)
     _check(connection, query)
     # As the argument of query(), no statement but a SELECT can run, not even inside a WITH.
@@ -98,9 +98,9 @@ def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
 def _end_past(limits: Limits) -> None:
     """DuckDB's memory limit leaves out strings and lists. The clock is for a parent that died."""
     deadline = time.monotonic() + limits.seconds
-    unit = 1 if sys.platform == "darwin" else 1024
+    process = psutil.Process()
     while time.monotonic() < deadline:
-        if resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit > limits.memory_mb * 2**20:
+        if process.memory_info().rss > limits.memory_mb * 2**20:
             os.write(2, f"\nThe query was stopped at {limits.memory_mb:,} MB of memory.".encode())
             break
         time.sleep(0.01)

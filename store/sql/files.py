@@ -16,6 +16,7 @@ from tracegrade.store.store import Store
 from tracegrade.store.table import Table
 
 PREFIX = "tracegrade://"
+_SMALL_READ_BYTES = 128 << 10
 _NEVER_CHANGED = datetime(2000, 1, 1, tzinfo=UTC)
 
 
@@ -30,6 +31,8 @@ class StoreFiles(AbstractFileSystem):  # type: ignore[misc]
         self._tables = {table.spec.name: table for table in store.tables()}
         # Opening an object costs a request, and a query opens each file several times.
         self._opened = lru_cache(maxsize=128)(self._open_source)
+        # Each scan of a query asks for the same bloom filters and indexes.
+        self._small_read = lru_cache(maxsize=1024)(self._read)
 
     @staticmethod
     def path_of(table: Table, file: DataFile) -> str:
@@ -48,6 +51,9 @@ class StoreFiles(AbstractFileSystem):  # type: ignore[misc]
         return _Reader(self, path)
 
     def read_at(self, path: str, size: int, offset: int) -> bytes:
+        return (self._small_read if size <= _SMALL_READ_BYTES else self._read)(path, size, offset)
+
+    def _read(self, path: str, size: int, offset: int) -> bytes:
         content = self._opened(path).read_at(size, offset)
         self.bytes_read += len(content)
         return content

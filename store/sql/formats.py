@@ -29,10 +29,13 @@ def write_parquet(connection: duckdb.DuckDBPyConnection, query: str, file: Binar
     import pyarrow.parquet as pq
 
     with explained(connection, query):
-        batches = connection.execute(query).to_arrow_reader(_ROW_GROUP_ROWS)
+        relation = connection.sql(query)
+        if relation is None:
+            raise UsageError("Only a query that gives rows can be written as Parquet.")
+        batches = relation.to_arrow_reader(_ROW_GROUP_ROWS)
     try:
         with pq.ParquetWriter(file, batches.schema, compression="zstd") as writer:
             for batch in batches:
                 writer.write_batch(batch)
-    except pa.ArrowException as error:
+    except (pa.ArrowException, OSError) as error:
         raise UsageError(f"Cannot write this result as Parquet: {error}") from None

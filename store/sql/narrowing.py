@@ -7,9 +7,10 @@ import duckdb
 import pyarrow as pa
 
 from tracegrade.moments import parse_moment
+from tracegrade.store.spec import TableSpec
 from tracegrade.store.sql.sources import EVERY_SPAN, source
-from tracegrade.store.sql.text import identifier, literal, type_name
-from tracegrade.store.trace_tables import SPANS
+from tracegrade.store.sql.text import literal, no_rows, null_columns
+from tracegrade.store.trace_tables import LOGS, SPANS
 
 _SPANS = f"query({source(EVERY_SPAN)})"
 
@@ -21,32 +22,32 @@ def narrow(
     since: datetime | str | None = None,
     until: datetime | str | None = None,
     spans: pa.Table | None = None,
+    logs: pa.Table | None = None,
 ) -> duckdb.DuckDBPyConnection:
     """A cursor on which the views of traces, and `search`, hold only some traces, each whole.
 
     These are the traces that now have one of `trace_ids` and start from `since` and before `until`.
-    Or else `spans` stands in for the stored spans, with NULL in the stored columns that it lacks.
+    Or else `spans` and `logs` stand in for the stored ones, with NULL in the columns they lack.
     Keep `connection` open while the cursor is in use.
     """
     cursor = connection.cursor()
     if spans is not None:
-        _use_spans(cursor, spans)
+        _set_sources(cursor, _copied(cursor, SPANS, spans), _copied(cursor, LOGS, logs))
     elif trace_ids is not None or since is not None or until is not None:
         _use_traces(cursor, trace_ids, since, until)
     return cursor
 
 
-def _use_spans(cursor: duckdb.DuckDBPyConnection, spans: pa.Table) -> None:
-    # A copy, because the views scan it several times and DuckDB scans its own tables faster.
-    cursor.register("given", spans)
-    cursor.execute("CREATE TEMP TABLE narrowed AS FROM given")
+def _copied(cursor: duckdb.DuckDBPyConnection, spec: TableSpec, rows: pa.Table | None) -> str:
+    """The views scan these rows several times, and DuckDB scans its own tables faster."""
+    if not rows:
+        return no_rows(spec.schema)
+    lacking = pa.schema(field for field in spec.schema if field.name not in rows.schema.names)
+    columns = ", ".join(["*", *null_columns(lacking)])
+    cursor.register("given", rows)
+    cursor.execute(f"CREATE TEMP TABLE given_{spec.name} AS SELECT {columns} FROM given")
     cursor.unregister("given")
-    lacking = (
-        f", NULL::{type_name(field.type)} AS {identifier(field.name)}"
-        for field in SPANS.schema
-        if field.name not in spans.schema.names
-    )
-    _set_sources(cursor, f"SELECT *{''.join(lacking)} FROM narrowed")
+    return f"FROM given_{spec.name}"
 
 
 def _use_traces(
@@ -75,11 +76,13 @@ def _use_traces(
         "SELECT min(start_time)::VARCHAR, max(last_start)::VARCHAR FROM narrowed"
     ).fetchall()
     between = f"start_time BETWEEN '{bounds[0]}' AND '{bounds[1]}'" if bounds[0] else "false"
-    _set_sources(cursor, f"FROM {_SPANS} SEMI JOIN narrowed USING (trace_id) WHERE {between}")
+    of_traces = "SEMI JOIN narrowed USING (trace_id)"
+    _set_sources(
+        cursor, f"FROM {_SPANS} {of_traces} WHERE {between}", f"FROM stored.logs {of_traces}"
+    )
 
 
-def _set_sources(cursor: duckdb.DuckDBPyConnection, spans: str) -> None:
-    logs = "FROM stored.logs SEMI JOIN narrowed USING (trace_id)"
+def _set_sources(cursor: duckdb.DuckDBPyConnection, spans: str, logs: str) -> None:
     cursor.execute(
         f"SET VARIABLE narrowed_spans = {literal(spans)}; "
         f"SET VARIABLE narrowed_logs = {literal(logs)}"

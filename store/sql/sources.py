@@ -28,8 +28,6 @@ def path_on_disk(table: Table, file: DataFile) -> str:
 class Sources:
     def __init__(self, store: Store, path_of: Callable[[Table, DataFile], str]) -> None:
         self.tables = {table.spec.name: table for table in store.tables()}
-        #: Creating a view plans it, which needs only its columns: no log is read until this is set.
-        self.is_live = False
         self._store, self._path_of = store, path_of
         # A query scans a table several times, and must find the same commit each time.
         self._arguments = lru_cache(maxsize=256)(self._latest_arguments)
@@ -39,7 +37,7 @@ class Sources:
             return self._scan(self.tables[name], transaction)
         hint = ", explicit_cardinality = 1000" if name == SPANS_TO_GROUP else ""
         # In this order, a span that finishes meanwhile is in one of the two.
-        any_open = self.is_live and self._arguments(self._store.open_spans, transaction)
+        any_open = self._arguments(self._store.open_spans, transaction)
         finished = self._scan(self._store.spans, transaction, hint)
         if not any_open:
             return finished
@@ -51,7 +49,7 @@ class Sources:
         )
 
     def _scan(self, table: Table, transaction: int, hint: str = "") -> str:
-        arguments = self.is_live and self._arguments(table, transaction)
+        arguments = self._arguments(table, transaction)
         return f"FROM read_parquet({arguments}{hint})" if arguments else no_rows(table.spec.schema)
 
     def _latest_arguments(self, table: Table, transaction: int) -> str | None:

@@ -33,7 +33,10 @@ def type_name(kind: pa.DataType) -> str:
     return _SCALAR_TYPES[kind]
 
 
+def null_columns(schema: pa.Schema) -> list[str]:
+    return [f"NULL::{type_name(field.type)} AS {identifier(field.name)}" for field in schema]
+
+
 def no_rows(schema: pa.Schema) -> str:
     """A query with these columns and no rows."""
-    columns = (f"NULL::{type_name(field.type)} AS {identifier(field.name)}" for field in schema)
-    return f"SELECT {', '.join(columns)} WHERE false"
+    return f"SELECT {', '.join(null_columns(schema))} WHERE false"
