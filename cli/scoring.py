@@ -1,6 +1,7 @@
 """The options and the output that the commands which score or gate a run have in common."""
 
 import functools
+import gc
 import signal
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -124,6 +125,8 @@ scoring_options = gathered(
 @contextmanager
 def scoring_progress(description: str = "Scoring") -> Iterator[Callable[[int, int | None], None]]:
     """A progress bar, under which SIGTERM ends the run as tidily as Ctrl-C does."""
+    # Rows make many short-lived objects and no cycles: looking for those took a fifth of the time.
+    gc.set_threshold(100_000)
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with progress(description) as report:
@@ -171,7 +174,8 @@ def finish(
 
 
 def conclude(result: "Evaluation") -> NoReturn:
-    say(f"\nWith `tracegrade start`, see {result.run.url}")
+    if result.run.url:
+        say(f"\nWith `tracegrade start`, see {result.run.url}")
     for gate in result.gates:
         if gate.outcome != "passed":
             say(f"{gate.outcome.capitalize()}: {gate.name}. {gate.message}")

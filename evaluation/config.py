@@ -16,7 +16,7 @@ _USUAL_FILES = (Path("evals.yaml"), Path("evals.yml"))
 
 class Config(Section):
     app: str | None = None
-    judge: JudgeSettings = Field(default_factory=JudgeSettings)
+    judge: JudgeSettings = Field(default_factory=lambda: JudgeSettings.model_validate({}))
     metrics: list[MetricEntry] = Field(default_factory=list)
     evaluators: list[FlowExtractors] = Field(default_factory=list)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from tracegrade.evaluation.config import Config, load_config
 from tracegrade.evaluation.files import read_rows
+from tracegrade.evaluation.files.json_values import STREAM_ABOVE_BYTES
 from tracegrade.evaluation.outputs import check_writable, format_of, write_records
 from tracegrade.evaluation.runs.exports import without_results
 from tracegrade.evaluation.runs.records import StoreLike
@@ -19,6 +20,11 @@ from tracegrade.evaluation.verdicts.review import Evaluation
 from tracegrade.extractors import Selection, Tally
 from tracegrade.rows import Row
 from tracegrade.store import Store
+
+_CSV_COLUMNS = (
+    *("testCaseId", "input", "output", "context", "contextKnown", "reference", "error"),
+    *("traceIds", "tools", "messages", "usage", "warnings"),
+)
 
 
 def extract_data(
@@ -43,7 +49,7 @@ def extract_data(
             if progress:
                 progress(extraction.tally.traces_read, extraction.tally.traces)
 
-    write_records(records(), output, output_format)
+    write_records(records(), output, output_format, columns=_CSV_COLUMNS)
     return extraction.tally
 
 
@@ -76,6 +82,9 @@ def eval_run(
         source = RunSource("eval:run", rows.flow, describe_selection(rows), rows.label)
     elif isinstance(rows, str | Path):
         batches = map(without_results, read_rows(rows))
+        if Path(rows).is_file() and Path(rows).stat().st_size <= STREAM_ABOVE_BYTES:
+            batches = list(batches)  # The reader holds a file this small already.
+            total = sum(map(len, batches))
         source = RunSource("eval:run", source=str(rows))
     else:
         batches, source = ([row] for row in rows), RunSource("eval:run")

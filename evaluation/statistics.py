@@ -88,10 +88,6 @@ def mean(values: ArrayLike, bounds: Bounds | None = None) -> Estimate | None:
     return Estimate(sample.mean, float(low) + 0.0, float(high), sample.size)
 
 
-def proportion(hits: int, total: int) -> Estimate | None:
-    return mean(np.arange(total) < hits, UNIT)
-
-
 def paired_difference(base: Values, new: Values, bounds: Bounds | None) -> Estimate | None:
     width = bounds[1] - bounds[0] if bounds else None
     return mean(new - base, (-width, width) if width else None)

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tracegrade.errors import UsageError
+from tracegrade.errors import UnknownNameError, UsageError
 from tracegrade.evaluation.config import Config
 from tracegrade.evaluation.harvest import describe_selection
 from tracegrade.evaluation.runs.records import Run, StoreLike, get_run, new_run_id, now
@@ -25,7 +25,7 @@ from tracegrade.evaluation.scoring.sampling import draw
 from tracegrade.evaluation.scoring.scorer import Scorer
 from tracegrade.evaluation.verdicts.review import Evaluation, review_run
 from tracegrade.evaluation.wording import counted, dollars
-from tracegrade.extractors import Selection, extract_rows
+from tracegrade.extractors import Selection, check_names, extract_rows
 from tracegrade.metrics import CostCapReached, JudgeStopped
 from tracegrade.moments import parse_moment
 from tracegrade.rows import Row
@@ -60,6 +60,10 @@ def eval_watch(
     store, stop = Store.open(store), stop or threading.Event()
     start = parse_moment(selection.since) if selection.since else now()
     selection = replace(selection, since=None)
+    try:
+        check_names(store, selection)
+    except UnknownNameError as error:
+        on_note(f"{error} Waiting for its first trace.")
     run, cursor = _take_up(store, _new_run(plan, selection), cursor_at(store, start))
     watch = _Watch(store, run, plan, replace(selection, is_live=True), rate)
     position, plan_left = watch.recall(), _with_cap_left(plan, run)
@@ -71,7 +75,7 @@ def eval_watch(
                 store, run.run_id, plan_left, first_position=position, on_saved=recorder.advance
             ) as scorer,
         ):
-            on_note(f"Watching {run.source} as {run.title}: {run.url}")
+            on_note(f"Watching {run.source} as {run.title}. {run.url}".strip())
             while True:
                 before = scorer.saved
                 cursor = watch.look(scorer, cursor, settle)

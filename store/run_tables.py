@@ -97,7 +97,22 @@ _WATCH = pa.schema(
 )
 
 RUNS = TableSpec("runs", _RUN, key=("run_id",), ranged=("run_id",))
-RESULTS = TableSpec("results", _RESULT, trace_column="trace_ids", ranged=("run_id", "position"))
+RESULTS = TableSpec(
+    "results",
+    _RESULT,
+    trace_column="trace_ids",
+    ranged=("run_id", "position"),
+    varied=(
+        "position",
+        "test_case_id",
+        "input",
+        "output",
+        "context",
+        "reference",
+        "other_fields",
+        "evidence",
+    ),
+)
 MARKS = TableSpec("marks", _MARK, key=("mark_id",), trace_column="trace_ids")
 REPLIES = TableSpec("judge_replies", _REPLY, trace_column="trace_ids", ranged=("created_at",))
 WATCHES = TableSpec("watches", _WATCH, key=("name",))

@@ -54,6 +54,10 @@ class MetricColumn:
         return 1 if self.described["higherIsBetter"] else -1
 
     @property
+    def has_scores(self) -> bool:
+        return bool((self.endings <= UNKNOWN).any())
+
+    @property
     def has_verdicts(self) -> bool:
         return bool((self.endings <= FAIL).any())
 

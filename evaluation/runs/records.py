@@ -66,15 +66,18 @@ class Run:
 
     @property
     def url(self) -> str:
-        return f"{ui_address()}/evaluate/{self.run_id}"
+        """Its page in the web UI. Empty if TRACEGRADE_UI_URL is."""
+        address = os.environ.get("TRACEGRADE_UI_URL", "http://localhost:4000").rstrip("/")
+        return address and f"{address}/evaluate/{self.run_id}"
+
+    @property
+    def is_watch(self) -> bool:
+        """A watch has no last row: it adds to its run whenever it is started."""
+        return self.command == "eval:watch"
 
     @property
     def metric_keys(self) -> list[str]:
         return [metric["key"] for metric in self.metrics]
-
-
-def ui_address() -> str:
-    return os.environ.get("TRACEGRADE_UI_URL", "http://localhost:4000").rstrip("/")
 
 
 def _this_host() -> str:

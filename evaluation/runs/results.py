@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic_core import SchemaSerializer, core_schema
 
 from tracegrade import jsontext
 from tracegrade.evaluation.runs.records import now
@@ -17,7 +18,10 @@ from tracegrade.store.run_tables import RESULTS, SCORE
 
 _JSON_FIELDS = ("input", "output", "context", "reference")
 _OTHER_FIELDS = ("tools", "messages", "usage", "warnings", "extra")
-_READ_TOGETHER = 10_000
+_READ_TOGETHER = 5000
+_PLAIN_JSON = SchemaSerializer(
+    core_schema.any_schema(), {"ser_json_inf_nan": "strings", "ser_json_bytes": "base64"}
+)
 
 
 @dataclass(slots=True)
@@ -44,7 +48,7 @@ def as_table(run_id: str, metric_keys: Sequence[str], results: Sequence[Result])
         "cost_usd": [_number(usage.get("costUsd")) if usage else None for usage in usages],
         "other_fields": _json([_other_fields(row) for row in rows]),
         "scores": _scores(metric_keys, results),
-        "evidence": _json([_evidence(metric_keys, result.outcomes) for result in results]),
+        "evidence": _json(_evidence(metric_keys, results)),
     }
     return pa.table(columns, schema=RESULTS.schema)
 
@@ -71,8 +75,13 @@ def _number(value: Any) -> float | None:
 
 
 def _json(values: list[Any]) -> pa.Array:
-    dumps = jsontext.dumps
-    return pa.array([None if value is None else dumps(value) for value in values], pa.string())
+    encode = _PLAIN_JSON.to_json
+    try:
+        # The same text as `jsontext` writes, in half the time: it is never decoded.
+        encoded = [None if value is None else encode(value) for value in values]
+    except ValueError:
+        encoded = [None if value is None else jsontext.dumps(value).encode() for value in values]
+    return pa.array(encoded, pa.binary()).cast(pa.string())
 
 
 def _texts(texts: list[str | None]) -> pa.Array:
@@ -83,17 +92,20 @@ def _texts(texts: list[str | None]) -> pa.Array:
 
 
 def _other_fields(row: Row) -> dict[str, Any] | None:
-    if row.tools is row.messages is row.usage is None and not row.warnings and not row.extra:
+    if row.tools is None and not (row.messages or row.usage or row.warnings or row.extra):
         return None
     return {name: value for name in _OTHER_FIELDS if (value := getattr(row, name)) is not None}
 
 
-def _evidence(metric_keys: Sequence[str], outcomes: list[Outcome]) -> dict[str, Any] | None:
-    return {
-        key: {"details": outcome.details, "judge_calls": outcome.judge_calls}
-        for key, outcome in zip(metric_keys, outcomes, strict=True)
-        if outcome.details or outcome.judge_calls
-    } or None
+def _evidence(metric_keys: Sequence[str], results: Sequence[Result]) -> list[dict[str, Any] | None]:
+    evidence: dict[int, dict[str, Any]] = {}
+    for place, key in enumerate(metric_keys):
+        for index, result in enumerate(results):
+            outcome = result.outcomes[place]
+            if outcome.details or outcome.judge_calls:
+                entry = {"details": outcome.details, "judge_calls": outcome.judge_calls}
+                evidence.setdefault(index, {})[key] = entry
+    return list(map(evidence.get, range(len(results))))
 
 
 def of_run(run_id: str) -> pc.Expression:

@@ -1,6 +1,6 @@
 """What a run came to: for each metric the three counts, and estimates with their intervals."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -41,6 +41,16 @@ class MetricSummary:
 
 
 @dataclass(frozen=True)
+class Spread:
+    """An amount, over the rows that know it."""
+
+    rows: int
+    median: float
+    p95: float
+    total: float
+
+
+@dataclass(frozen=True)
 class Summary:
     run: Run
     rows: int
@@ -49,8 +59,8 @@ class Summary:
     #: Rows in which the app itself failed. Every metric skips them.
     failed_rows: int
     metrics: dict[str, MetricSummary]
-    duration_ms: Estimate | None
-    cost_usd: Estimate | None
+    duration_ms: Spread | None
+    cost_usd: Spread | None
 
 
 def summarize_run(store: StoreLike, run: str | Run) -> Summary:
@@ -66,21 +76,25 @@ def summarize(grid: Grid) -> Summary:
         cases=int(grid.cases.max(initial=-1)) + 1,
         failed_rows=int(grid.failed.sum()),
         metrics={key: _summarize_metric(grid, column) for key, column in grid.metrics.items()},
-        duration_ms=_mean_amount(grid.by_case(grid.duration_ms)),
-        cost_usd=_mean_amount(grid.by_case(grid.cost_usd)),
+        duration_ms=_spread(grid.duration_ms),
+        cost_usd=_spread(grid.cost_usd),
     )
 
 
-def _mean_amount(amounts: Values) -> Estimate | None:
-    estimate = statistics.mean(amounts)
-    return replace(estimate, low=max(0.0, estimate.low)) if estimate and estimate.low else estimate
+def _spread(amounts: Values) -> Spread | None:
+    known = amounts[~np.isnan(amounts)]
+    if not len(known):
+        return None
+    median, p95 = np.quantile(known, [0.5, 0.95]).tolist()
+    return Spread(len(known), median, p95, float(known.sum()))
 
 
 def _summarize_metric(grid: Grid, column: MetricColumn) -> MetricSummary:
     counts = np.bincount(column.endings, minlength=len(ENDINGS)).tolist()
     passed, failed, unknown, errors, skipped = counts
     numbers = column.scores[~np.isnan(column.scores)]
-    heights, edges = np.histogram(numbers, _BINS, column.bounds)
+    low, high = column.bounds or (min(numbers, default=0), max(numbers, default=0))
+    heights, edges = np.histogram(numbers, np.linspace(low, high, _BINS + 1))
     bins = zip(edges.tolist(), edges[1:].tolist(), heights.tolist(), strict=False)
     scored = passed + failed + unknown
     return MetricSummary(

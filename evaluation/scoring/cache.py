@@ -43,8 +43,8 @@ class StoredReplies:
                 for number in set(self._homes[start:end].tolist()) - self._copied:
                     self._copy(number)
                 break
-            except FileNotFoundError:
-                self._table.raise_unless_outdated(self._snapshot)
+            except OSError as error:
+                self._table.raise_unless_swept(error, self._snapshot)
                 self._index()
         found = self._near.execute("SELECT reply FROM replies WHERE key = ?", [key]).fetchone()
         return found[0] if found else None

@@ -14,6 +14,7 @@ from tracegrade.evaluation.scoring.recorder import Recorder, new_run
 from tracegrade.evaluation.scoring.sampling import sample_cases
 from tracegrade.evaluation.scoring.scorer import Batches, Scorer
 from tracegrade.evaluation.verdicts.review import Evaluation, find_baseline, review_run
+from tracegrade.evaluation.wording import counted
 from tracegrade.metrics import CostCapReached, JudgeStopped, Tally
 from tracegrade.store import Store
 
@@ -51,20 +52,15 @@ def evaluate_rows(
     run = new_run(run_id or new_run_id(), plan, source, total)
     try:
         _score(store, run, batches, plan, progress)
-    except CostCapReached:
-        pass
     except JudgeStopped as error:
-        kept = f" The {run.rows_done:,} rows scored so far are kept in the run {run.run_id}."
-        raise UsageError(error.reason + (kept if run.rows_done else "")) from None
+        if not (isinstance(error, CostCapReached) and run.rows_done):
+            raise UsageError(f"{error.reason} {_what_is_kept(run)}".strip()) from None
     except KeyboardInterrupt as interrupt:
         if run.rows_done:
-            interrupt.add_note(
-                f"The {run.rows_done:,} rows scored so far are kept in the run {run.run_id}. "
-                "The same command goes on without paying for them again."
-            )
+            interrupt.add_note(_what_is_kept(run))
         raise
 
-    if (options.output or options.output_format) and run.rows_done:
+    if options.output or options.output_format:
         export_run(store, run, options.output, options.output_format)
     required = [metric.key for metric in plan.metrics if metric.named]
     return review_run(store, run, options, baseline=baseline, required=required)
@@ -83,6 +79,13 @@ def _score(
             scorer.score(batches)
         if not run.rows_done:
             raise UsageError("There are no rows to score.")
+
+
+def _what_is_kept(run: Run) -> str:
+    if not run.rows_done:
+        return ""
+    kept = f"The run {run.run_id} keeps the {counted(run.rows_done, 'row')} scored so far."
+    return f"{kept} The same command will not pay the judge for them again." if run.judge else kept
 
 
 def _sampled(batches: Batches, size: int, seed: int) -> Batches:

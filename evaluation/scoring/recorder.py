@@ -33,7 +33,8 @@ def new_run(run_id: str, plan: ScoringPlan, source: RunSource, total: int | None
 class Recorder:
     """A `with` block during which a run is `running`, and other processes can follow it.
 
-    A new run is removed again if its input proves bad, or if it ends with nothing scored.
+    Unless it is a watch, it is removed again if its input proves bad, or if it breaks off with
+    nothing scored.
     """
 
     def __init__(self, store: Store, run: Run) -> None:
@@ -69,10 +70,8 @@ class Recorder:
         run.state, run.message = _state_after(error), (str(error) or None) if error else None
         if error is None:
             run.rows_total = run.rows_done
-        is_watch = run.command == "eval:watch"
-        is_void = isinstance(error, UsageError) and not is_watch
-        is_empty = run.state in ("failed", "interrupted") and not run.rows_done and not is_watch
-        if is_void or is_empty:
+        is_void = isinstance(error, UsageError) or (error is not None and not run.rows_done)
+        if is_void and not run.is_watch:
             delete_run(self._store, run)
         else:
             save_run(self._store, run)

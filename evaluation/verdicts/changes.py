@@ -70,10 +70,12 @@ def measure_metric(pairing: Pairing, base: MetricColumn, new: MetricColumn) -> C
     """The change of the mean score. The metric is also worse if fewer of its rows pass."""
     bounds = new.bounds if base.bounds == new.bounds else None
     change = measure(new.key, pairing, base.scores, new.scores, new.sign, bounds)
-    if not (base.has_verdicts or new.has_verdicts):
+    # Under another threshold, the same answers would have another pass rate.
+    is_same_bar = base.described["threshold"] == new.described["threshold"]
+    if not (is_same_bar and (base.has_verdicts or new.has_verdicts)):
         return change
-    passes = [column.passes(counting_broken=True) for column in (base, new)]
-    rate = measure(f"{new.key}.pass_rate", pairing, *passes, 1, UNIT)
+    before, after = (column.passes(counting_broken=True) for column in (base, new))
+    rate = measure(f"{new.key}.pass_rate", pairing, before, after, 1, UNIT)
     if change.difference is None:
         return rate
     if not all(map(_only_passes_or_fails, (base, new))):

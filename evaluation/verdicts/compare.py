@@ -107,8 +107,8 @@ def measure_quality(pairing: Pairing, base: Grid, new: Grid) -> tuple[dict[str, 
         for key, column in new.metrics.items()
         if key in base.metrics
     }
-    lost = [mask.astype(float) for mask in _lost(pairing, base, new)]
-    errors = measure("errors", pairing, *lost, -1, UNIT)
+    before, after = (mask.astype(float) for mask in _lost(pairing, base, new))
+    errors = measure("errors", pairing, before, after, -1, UNIT)
     # Runs without errors need not share their chance of a false alarm with a test of errors.
     decide([*metrics.values(), *([errors] if errors.moved else [])])
     if not errors.moved and errors.difference:

@@ -27,22 +27,26 @@ class Gate:
 def completeness_gate(grid: Grid) -> Iterator[Gate]:
     """The rows that an unfinished run did not reach may be the ones that fail."""
     run = grid.run
-    if run.state != "finished" and run.command != "eval:watch":
+    if run.state != "finished" and not run.is_watch:
         message = f"The run is incomplete ({run.state}) after {counted(len(grid), 'row')}."
         yield Gate("the run finished", "failed", message)
 
 
 def unscored_gate(column: MetricColumn) -> Iterator[Gate]:
-    if not (column.endings <= UNKNOWN).any():
-        reasons = (column.errors + column.skips).most_common(1)
-        cause = reasons[0][0] if reasons else "Every row failed." if len(column.endings) else ""
-        yield Gate(f"{column.key} scores a row", "failed", f"It scored no row. {cause}".strip())
+    if not column.has_scores:
+        yield Gate(f"{column.key} scores a row", "failed", _why_unscored(column))
+
+
+def _why_unscored(column: MetricColumn) -> str:
+    reasons = (column.errors + column.skips).most_common(1)
+    cause = reasons[0][0] if reasons else "Every row failed." if len(column.endings) else ""
+    return f"It scored no row. {cause}".strip()
 
 
 def limit_gate(grid: Grid, limit: Limit) -> Gate:
     column, name = grid.metric(limit.metric), str(limit)
-    for gate in unscored_gate(column):
-        return Gate(name, "failed", gate.message)
+    if not column.has_scores:
+        return Gate(name, "failed", _why_unscored(column))
     if limit.on_pass_rate and not column.has_verdicts:
         return Gate(name, "failed", "No row passed or failed. Give the metric a `threshold`.")
     if not limit.on_pass_rate and np.isnan(column.scores).all():
@@ -80,24 +84,24 @@ def _gated_values(column: MetricColumn, limit: Limit) -> Values:
 
 
 def regression_gates(comparison: Comparison, base: Grid, new: Grid) -> Iterator[Gate]:
-    tests = sum(bool(change.difference) for change in comparison.metrics.values())
-    tests += comparison.errors.moved
+    compared = sum(bool(change.difference) for change in comparison.metrics.values())
+    tests, is_paired = compared + comparison.errors.moved, comparison.is_paired
     for key, change in comparison.metrics.items():
         name = f"{key} has not regressed"
+        before, after = base.metrics[key], new.metrics[key]
         if change.difference:
-            yield _regression_gate(name, change, tests, comparison.is_paired)
-        elif (base.metrics[key].endings <= UNKNOWN).any() > (
-            new.metrics[key].endings <= UNKNOWN
-        ).any():
-            yield Gate(name, "failed", next(unscored_gate(new.metrics[key])).message)
-        else:
-            yield Gate(name, "inconclusive", "The runs have no scores to compare.")
+            yield _regression_gate(name, change, tests, is_paired)
+        elif after.has_scores:
+            yield Gate(name, "inconclusive", "The runs have no numbers or verdicts to compare.")
+        elif before.has_scores:
+            yield Gate(name, "failed", _why_unscored(after))
     if comparison.errors.moved:
-        yield _regression_gate(
-            "errors have not grown", comparison.errors, tests, comparison.is_paired
-        )
-    if not any(change.difference for change in comparison.metrics.values()):
+        yield _regression_gate("errors have not grown", comparison.errors, tests, is_paired)
+    if not compared:
         yield Gate("the runs compare", "failed", "No metric has scores to compare in both runs.")
+    if is_paired and (missing := comparison.base_cases - comparison.shared_cases):
+        message = f"The new run lacks {counted(missing, 'case')}, on which it may be worse."
+        yield Gate("the baseline's cases are all there", "inconclusive", message)
 
 
 def _regression_gate(name: str, change: Change, tests: int, is_paired: bool) -> Gate:

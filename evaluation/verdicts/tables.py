@@ -63,9 +63,10 @@ def _run_notes(summary: Summary) -> Iterator[str]:
             f"The app failed on {summary.failed_rows:,} of {counted(summary.rows, 'row')}. "
             "Metrics skip those; gates count them as errors."
         )
-    if summary.duration_ms:
-        cost = f", ${interval(summary.cost_usd)}" if summary.cost_usd else ""
-        yield f"A row took {interval(summary.duration_ms)} ms{cost}."
+    if took := summary.duration_ms:
+        yield f"The app's latency: median {took.median:,.0f} ms, p95 {took.p95:,.0f} ms."
+    if cost := summary.cost_usd:
+        yield f"The app's cost: {dollars(cost.total)} for {counted(cost.rows, 'row')} with a price."
     if run.judge_calls or run.judge_cached_calls:
         yield judge_note(run)
 
