@@ -10,7 +10,7 @@ from tracegrade.dialects.facts import (
     span_facts,
 )
 from tracegrade.dialects.messages import read_messages
-from tracegrade.dialects.readers import json_at, text_at
+from tracegrade.dialects.readers import json_at, messages_at, text_at
 from tracegrade.dialects.registry import added_dialects, all_dialects, register, unregister
 from tracegrade.dialects.span import Span
 
@@ -26,6 +26,7 @@ __all__ = [
     "all_dialects",
     "json_at",
     "log_facts",
+    "messages_at",
     "read_messages",
     "register",
     "span_facts",

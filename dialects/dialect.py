@@ -84,7 +84,7 @@ class Dialect:
     output: Reader = nothing
     #: The library records every value, so one that is missing was none and is not looked for.
     records_all_values: bool = False
-    #: What a model was sent and what it answered, in any shape that `read_messages` knows.
+    #: What a model was sent and what it answered, as `read_messages` returns them.
     prompt: Reader = nothing
     reply: Reader = nothing
     #: A retriever's documents, as a list. By default they are looked for in its output.

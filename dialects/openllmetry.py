@@ -30,8 +30,21 @@ def _input(span: Span) -> Any:
             details = at_end.get("kwargs") if type(at_end) is dict else None
             value = details.get("inputs") if type(details) is dict else None
     else:
-        value = without_call_wrapping(value, span)
+        value = without_call_wrapping(_without_self(value, span), span)
     return value if span.step == "tool" else _without_classes(question_in(value))
+
+
+def _without_self(value: Any, span: Span) -> Any:
+    """A method is named `Class.method`, and its first argument is recorded as `Class`."""
+    owner = span.step_name.split(".")[-2:-1]
+    if (
+        owner
+        and type(value) is dict
+        and type(args := value.get("args")) is list
+        and args[:1] == owner
+    ):
+        return {**value, "args": args[1:]}
+    return value
 
 
 def _output(span: Span) -> Any:

@@ -29,6 +29,17 @@ def text_at(key: str) -> Reader:
     return lambda span: span.text(key)
 
 
+def messages_at(key: str, role: str) -> Reader:
+    """Reads an attribute that holds messages in any known shape, or else one text from `role`."""
+
+    def read(span: "Span") -> Any:
+        value = span.json(key)
+        messages = read_messages(value, role) if type(value) in (dict, list) else None
+        return messages or read_messages(span.text(key), role)
+
+    return read
+
+
 def unquoted_at(key: str) -> Reader:
     """Reads an attribute that holds text as it is and any other value as JSON."""
 

@@ -116,7 +116,7 @@ class _Source:
     def evaluators(self) -> Any:
         tokens = self._tokens
         for at, token in enumerate(tokens[:-3]):
-            if token == "evaluators" and tokens[at + 1] in (":", "="):
+            if token.strip("\"'") == "evaluators" and tokens[at + 1] in (":", "="):
                 return self._value(at + 2, 0)[0]
         if "evaluators" in tokens:
             self.refuse(_Code(self._lines[tokens.index("evaluators")]))

@@ -17,6 +17,11 @@ def input_of(trace: "Trace") -> Any:
         value = root.input
         if value is not None or root.dialect.records_all_values:
             return value
+        # LangChain records a stream's input only if it ends well. Its first step got the same.
+        if root.status == "error" and "langchain" in (root.scope_name or ""):
+            for first_step in trace.children(root)[:1]:
+                if (value := first_step.input) is not None:
+                    return value
     # An agent's first call has the question, and later ones its own notes. Outside an agent, the
     # first call may only rewrite the query.
     turns = calls.conversation(trace)

@@ -1,0 +1,136 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.support.otlp import EPOCH_NS, span, trace_hex
+from tests.support.traces import chat, own, retrieval, row_of, rows_of, store_of
+from tracegrade.errors import UsageError
+from tracegrade.extractors import Selection, extract_rows, planning
+from tracegrade.store import Store
+
+EPOCH = datetime.fromtimestamp(EPOCH_NS / 1e9, UTC)
+COUNT = 40
+
+
+def numbered(number, name="qa", **more):
+    return [
+        span(number, 1, name, own("flow", number, "a", **more), at_ms=number * 1000, ms=number),
+        span(number, 2, "inner", own("flow", -number, "b"), parent=1, at_ms=number * 1000),
+        span(number, 3, "search", retrieval(f"d{number}"), parent=2, at_ms=number * 1000),
+    ]
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    store = Store.open(tmp_path_factory.mktemp("selection"), create=True)
+    spans = [
+        one
+        for number in range(COUNT, 0, -1)
+        for one in numbered(number, tracegrade__label="odd" if number % 2 else "even")
+    ]
+    # A trace's spans lie in several files.
+    for part in range(3):
+        store_of(spans[part::3], store=store)
+    store_of(numbered(50, "other"), store=store, resource={"tracegrade.label": "everywhere"})
+    store_of(numbered(51, tracegrade__origin="evaluator", tracegrade__label="odd"), store=store)
+    store_of(numbered(52, tracegrade__origin="eval_flow", tracegrade__label="run"), store=store)
+    return store
+
+
+def inputs(store, **selection):
+    return [row.input for row in rows_of(store, **selection)]
+
+
+@pytest.mark.parametrize(
+    ("selection", "expected"),
+    [
+        ({}, [*range(1, COUNT + 1), 50]),
+        ({"flow": "other"}, [50]),
+        ({"label": "odd"}, list(range(1, COUNT, 2))),
+        ({"label": "everywhere"}, [50]),
+        ({"label": "run"}, [52]),
+        ({"flow": "other", "label": "odd"}, []),
+        ({"since": EPOCH + timedelta(seconds=3), "until": EPOCH + timedelta(seconds=5)}, [3, 4]),
+        ({"flow": "qa", "since": "1h"}, []),
+        ({"where": "label = 'even' and duration_ms > 37 -- slow"}, [38, 40]),
+        ({"flow": "qa", "max_rows": 3}, [40, 39, 38]),
+        ({"flow": "other", "step": "inner"}, [-50]),
+        ({"step": "inner", "label": "odd", "max_rows": 2}, [-39, -37]),
+        ({"trace_ids": [trace_hex(n) for n in (52, 51, 2)]}, [2, 52]),
+        ({"trace_ids": [trace_hex(n) for n in (52, 2)], "is_live": True}, [2]),
+        ({"trace_ids": []}, []),
+        ({"flow": "notYet", "is_live": True}, []),
+    ],
+)
+def test_selections(store, selection, expected):
+    assert inputs(store, **selection) == expected
+
+
+def test_rows_do_not_depend_on_the_size_of_chunks(store, monkeypatch):
+    whole = rows_of(store)
+    monkeypatch.setattr(planning, "CHUNK_BYTES", 20_000)
+    batches = list(extract_rows(store))
+    assert len(batches) > 3
+    assert [row for batch in batches for row in batch] == whole
+    assert all(row.context == [f"d{row.input}"] for row in whole)
+
+
+def test_shards_share_the_traces_out(store):
+    shards = [inputs(store, shard=(number, 3)) for number in range(3)]
+    assert all(shards)
+    assert sorted(number for shard in shards for number in shard) == inputs(store)
+
+
+@pytest.mark.parametrize(("most", "was_cut"), [(COUNT - 1, True), (COUNT, False)])
+def test_a_cut_is_reported(store, most, was_cut):
+    extraction = extract_rows(store, Selection("qa", max_rows=most))
+    assert len(list(extraction.rows())) == most
+    assert extraction.tally.was_cut == was_cut
+    assert extraction.tally.not_traffic == 2
+
+
+@pytest.mark.parametrize(
+    ("selection", "message"),
+    [
+        ({"flow": "QA"}, "Unknown flow 'QA'. Did you mean 'qa'?"),
+        ({"flow": "it's"}, "Unknown flow"),
+        ({"flow": "inner"}, "--step 'inner'"),
+        ({"label": "evn"}, "Unknown label 'evn'. Did you mean 'even'"),
+        ({"step": "serach"}, "Did you mean 'search'?"),
+        ({"where": "lable = 'x'"}, "session_id"),
+        ({"where": "true); select (1"}, "not an SQL condition"),
+        ({"since": "yesterday"}, "is not a time"),
+    ],
+)
+def test_mistakes_are_named(store, selection, message):
+    with pytest.raises(UsageError) as refusal:
+        inputs(store, **selection)
+    assert message in str(refusal.value)
+
+
+def test_an_empty_store_gives_no_rows():
+    assert rows_of(Store.open("empty", create=True)) == []
+
+
+def test_flows_of_one_trace_keep_their_own_labels():
+    spans = [span(1, 9, "batch", ms=50)] + [
+        span(1, n, "qa", own("flow", n, tracegrade__label=f"l{n}"), parent=9) for n in (1, 2)
+    ]
+    assert row_of(spans, label="l2").input == 2
+
+
+def test_a_trace_waits_for_its_top_span_but_not_for_ever(monkeypatch):
+    store = store_of([span(1, 2, "chat", chat(), parent=1)], imported=False)
+    waiting = extract_rows(store, Selection("qa", label="canary"))
+    assert list(waiting) == [] and "has not arrived" in waiting.tally.notes()[0]
+    monkeypatch.setattr(planning, "PATIENCE", timedelta(0))
+    assert "never arrived" in row_of(store).warnings[0]
+    assert rows_of(store, is_live=True) == []
+
+
+def test_a_remote_parent_or_the_flows_name_ends_the_wait():
+    remote = span(1, 2, "qa", own("flow", 1), parent=1, flags=0x301)
+    local = span(2, 2, "qa", own("flow", 2), parent=1, flags=0x101)
+    store = store_of([remote, local], imported=False)
+    assert [(row.input, row.warnings) for row in rows_of(store)] == [(1, [])]
+    assert inputs(store, flow="qa") == [1, 2]
