@@ -3,18 +3,19 @@
 A commit is the creation of the next numbered entry, which only one writer can win. Following the
 log costs one read for each new entry, however long the log is.
 
-Old entries are removed in ascending order. So while the entry last read is still there, no later
-one has been removed, and a free number really is the next. Nothing here relies on a clock.
+Old entries are removed in ascending order. So while an entry that was read earlier, the anchor, is
+still there, no later one has been removed, and a free number really is the next. Nothing here
+relies on a clock to be correct.
 """
 
 import math
-import random
 import threading
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -37,8 +38,11 @@ from tracegrade.store.snapshot import (
 from tracegrade.store.spec import TableSpec
 
 CHECKPOINT_EVERY = 100
+_UNREADABLE = (ValueError, KeyError, TypeError, pa.ArrowException)
 _LOAD_ATTEMPTS = 5
 _RACE_SECONDS = 60
+#: For so long, a writer on S3 saves a request by looking at its anchor only after its commit.
+_TRUST_SECONDS = 2
 
 
 class DamagedStoreError(UsageError):
@@ -62,14 +66,24 @@ class Change:
         )
 
 
+class _Anchor(NamedTuple):
+    """An entry that is known to be a true part of the log."""
+
+    version: int
+    entry: bytes
+    seen_at: float
+
+
 class DeltaLog:
     def __init__(self, table_folder: Folder, spec: TableSpec) -> None:
         self.folder = table_folder / "_delta_log"
         self._table_folder = table_folder
         self._spec = spec
+        self._trust = _TRUST_SECONDS if table_folder.is_remote else 0
         self._lock = threading.RLock()
         self._snapshot = Snapshot()
-        self._last_entry: bytes | None = None
+        self._last_entry = b""
+        self._anchor: _Anchor | None = None
         self._complete_metadata: object = None
 
     @property
@@ -80,27 +94,33 @@ class DeltaLog:
     def snapshot(self) -> Snapshot:
         """The latest commit, by any writer."""
         with self._lock:
-            if self._last_entry is None or not self._follow(self._snapshot, self._last_entry):
-                self._load()
+            if self._anchor:
+                entries = self._entries_after(self._snapshot.version)
+                if self._is_intact(self._anchor):
+                    self._apply(entries)
+                    self._move_anchor()
+                    return self._snapshot
+            self._load()
             return self._snapshot
 
     def commit(self, change: Change, holds: Callable[[Snapshot], bool] | None = None) -> bool:
         """Commit on top of the latest snapshot, unless `change` no longer fits or `holds` fails."""
         deadline = time.monotonic() + _RACE_SECONDS
         with self._lock:
-            while time.monotonic() < deadline:
-                snapshot = self.snapshot()
-                if not change.fits(snapshot) or (holds and not holds(snapshot)):
+            while (started := time.monotonic()) < deadline:
+                if self._anchor and started < self._anchor.seen_at + self._trust:
+                    self._apply(self._entries_after(self._snapshot.version))
+                else:
+                    self.snapshot()
+                if not change.fits(self._snapshot) or (holds and not holds(self._snapshot)):
                     return False
-                started = time.monotonic()
-                if self._add_entry(self._actions(change, snapshot)):
+                if self._add_entry(self._actions(change, self._snapshot)):
                     return True
-                # Writers that retry in step would go on colliding.
-                time.sleep(random.random() * min(time.monotonic() - started, 0.05))
         raise TimeoutError(f"Other writers kept {self.folder.url()} busy for {_RACE_SECONDS} s.")
 
     def clean(self, older_than: float) -> int:
         """Remove what a checkpoint has made needless for this many seconds. Says how many files."""
+        older_than = max(older_than, 2 * self._trust)
         before = time.time() - older_than if older_than else math.inf
         names = sorted(entry.name for entry in self.folder.entries() if entry.modified <= before)
         kept = max((checkpoints.version_of(name) or 0 for name in names), default=0)
@@ -111,71 +131,88 @@ class DeltaLog:
             self.folder.remove(name)
         return len(needless)
 
-    def _follow(self, start: Snapshot, start_entry: bytes | None) -> bool:
-        """Apply the entries after `start`. False if the log has been cleaned past it."""
+    def _entries_after(self, version: int) -> list[bytes]:
         entries: list[bytes] = []
-        while (entry := self._entry(start.version + len(entries) + 1)) is not None:
+        while (entry := self._entry(version + len(entries) + 1)) is not None:
             entries.append(entry)
-        if start_entry is not None and self._entry(start.version) != start_entry:
-            return False
+        return entries
+
+    def _apply(self, entries: Sequence[bytes]) -> None:
         if entries:
             try:
-                start = start.after(map(_parse, entries), self._spec.schema)
-            except (ValueError, KeyError, TypeError) as error:
-                raise self._damaged(f"an entry after {start.version} is unreadable") from error
-        self._snapshot, self._last_entry = start, entries[-1] if entries else start_entry
-        return True
+                self._snapshot = self._snapshot.after(map(_parse, entries), self._spec.schema)
+            except _UNREADABLE as error:
+                version = self._snapshot.version
+                raise self._damaged(f"an entry after {version} is unreadable") from error
+            self._last_entry = entries[-1]
+
+    def _is_intact(self, anchor: _Anchor) -> bool:
+        return self._entry(anchor.version) == anchor.entry
+
+    def _move_anchor(self) -> None:
+        self._anchor = _Anchor(self._snapshot.version, self._last_entry, time.monotonic())
 
     def _load(self) -> None:
         """Start again from the newest checkpoint, and again if a clean-up overtakes us."""
+        self._anchor = None
         for _ in range(_LOAD_ATTEMPTS):
             names = sorted(self.folder.names(), reverse=True)
             last = next((int(name[:20]) for name in names if name[:20].isdecimal()), None)
             if last is None:
                 if any(map(stamp_of, self._table_folder.names())):
                     continue
-                self._snapshot, self._last_entry = Snapshot(), None
+                self._snapshot = Snapshot()
                 return
             first = next(filter(None, map(checkpoints.version_of, names)), 0)
-            entry = self._entry(first)
+            if (entry := self._entry(first)) is None:
+                continue
             try:
-                actions = checkpoints.read(self.folder, first) if first else entry and _parse(entry)
-                start = replace(Snapshot().after([actions or []], self._spec.schema), version=first)
-            except (ValueError, KeyError, TypeError, pa.ArrowException) as error:
-                raise self._damaged(f"version {first} is unreadable") from error
-            if entry and actions and self._follow(start, entry):
-                if self._snapshot.version >= last:
-                    return
-                self._last_entry = None
+                actions = checkpoints.read(self.folder, first) if first else _parse(entry)
+                listed = self.folder.each(self._entry, range(first + 1, last + 1))
+                entries = [entry for entry in listed if entry is not None]
+                if actions is None or len(entries) < len(listed):
+                    continue
+                entries += self._entries_after(last)
+                start = replace(Snapshot().after([actions], self._spec.schema), version=first)
+                latest = start.after(map(_parse, entries), self._spec.schema)
+            except _UNREADABLE as error:
+                raise self._damaged(f"version {first} or a later one is unreadable") from error
+            if self._entry(first) == entry:
+                self._snapshot, self._last_entry = latest, [entry, *entries][-1]
+                self._move_anchor()
+                return
         raise self._damaged("entries are missing")
 
     def _add_entry(self, actions: list[Action]) -> bool:
-        before = self._snapshot
+        version = self._snapshot.version + 1
         entry = "".join(f"{jsontext.dumps(action)}\n" for action in actions).encode()
-        if before.version < 0:
+        if version == 0:
             self.folder.make()
-        is_ours = self.folder.create(_entry_name(before.version + 1), entry)
+        is_created = self.folder.create(_entry_name(version), entry)
         try:
             # If a reply was lost and the request repeated, the entry in the way is our own.
-            found = entry if is_ours else self._entry(before.version + 1)
-            is_ours = found == entry
-            if (is_ours or found is None) and self._is_cleaned_past(before.version):
+            found = entry if is_created else self._entry(version)
+            if found in (entry, None) and self._is_cleaned_past():
+                self._anchor = None
                 raise OSError("the log was cleaned while this writer was stalled")
         except OSError as error:
             raise OutcomeUnknownError(f"A commit to {self.folder.url()} failed: {error}") from error
-        if not is_ours:
+        if found != entry:
+            if found is not None and self._anchor:
+                self._apply([found])
             return False
-        self._snapshot, self._last_entry = before.after([actions], self._spec.schema), entry
-        if self._snapshot.version and self._snapshot.version % CHECKPOINT_EVERY == 0:
+        self._apply([entry])
+        self._move_anchor()
+        if version and version % CHECKPOINT_EVERY == 0:
             # The commit stands without it, and the next checkpoint makes up for this one.
             with suppress(OSError):
                 checkpoints.write(self.folder, self._snapshot)
         return True
 
-    def _is_cleaned_past(self, version: int) -> bool:
-        if version < 0:
+    def _is_cleaned_past(self) -> bool:
+        if self._anchor is None:
             return any(map(checkpoints.version_of, self.folder.names()))
-        return self._entry(version) != self._last_entry
+        return not self._is_intact(self._anchor)
 
     def _actions(self, change: Change, snapshot: Snapshot) -> list[Action]:
         now_ms, changes_rows = now_us() // 1000, change.changes_rows

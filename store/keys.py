@@ -1,7 +1,7 @@
 """Which keys a table already holds, answered from a bounded cache of their hashes."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -20,6 +20,7 @@ from tracegrade.store.spec import TableSpec
 CACHED_KEYS = 3_000_000
 #: Up to this size a table is searched whole, which also catches an id reused with other times.
 _SMALL_TABLE_ROWS = 100_000
+_READ_TOGETHER_ROWS = 100_000
 _LONGEST_RUN = 500_000
 _HASHED_AT_ONCE_BYTES = 8 << 20
 # Secret, so that no sender can make two keys collide.
@@ -126,28 +127,28 @@ class KeyIndex:
             self._forget()
             unread = self._unread(snapshot, rows)
         found = np.zeros(len(hashes), bool)
-        for file in reversed(unread):
-            fits = self._size() + file.rows <= CACHED_KEYS
-            for stored in self._read(file):
-                if fits:
-                    self._keep(stored)
+        while unread:
+            # Small files are read together, as a round trip takes longer than their keys do.
+            files = [unread.pop()]
+            while unread and sum(file.rows for file in [*files, unread[-1]]) <= _READ_TOGETHER_ROWS:
+                files.append(unread.pop())
+            for file, stored in zip(files, self._folder.each(self._read, files), strict=True):
+                if self._size() + len(stored) <= CACHED_KEYS:
+                    self._keep(file, stored)
                 else:
                     found |= hashes.found_in(stored)
-            if fits:
-                self._covered.add(file.name)
         for run in self._runs:
             found |= hashes.found_in(run)
         return found
 
-    def note(self, file: DataFile, hashes: Hashes) -> None:
-        """Take in a file that this process has just committed, without reading it back."""
-        self._keep(hashes)
-        self._covered.add(file.name)
+    def note(self, file: DataFile, hashes: Hashes, before: Snapshot) -> None:
+        """Take in a file that was committed some time after `before`, without reading it back."""
+        if _era(before) == self._era and file.name not in self._covered:
+            self._keep(file, hashes)
 
     def _catch_up(self, snapshot: Snapshot) -> None:
-        era = snapshot.metadata.get("id"), snapshot.marks.get(SHRUNK)
-        if era != self._era:
-            self._era = era
+        if _era(snapshot) != self._era:
+            self._era = _era(snapshot)
             self._forget()
         if not self._covered.issubset(snapshot.by_name):
             self._covered = {
@@ -181,12 +182,13 @@ class KeyIndex:
 
         return [file for file in files if may_hold(file, self._range)]
 
-    def _read(self, file: DataFile) -> Iterator[Hashes]:
+    def _read(self, file: DataFile) -> Hashes:
         with parquet.open_file(self._folder, file) as source:
-            for part in parquet.read_parts(source, self._key):
-                yield distinct_keys(part, self._key)[0]
+            parts = parquet.read_parts(source, self._key)
+            return Hashes.merged([distinct_keys(part, self._key)[0] for part in parts])
 
-    def _keep(self, hashes: Hashes) -> None:
+    def _keep(self, file: DataFile, hashes: Hashes) -> None:
+        self._covered.add(file.name)
         # Runs of like length are merged, so that there are few to search.
         while self._runs and len(self._runs[-1]) <= min(2 * len(hashes), _LONGEST_RUN):
             hashes = Hashes.merged([self._runs.pop(), hashes])
@@ -197,3 +199,8 @@ class KeyIndex:
 
     def _forget(self) -> None:
         self._runs, self._covered = [], set()
+
+
+def _era(snapshot: Snapshot) -> object:
+    """While this stays the same, a table's keys only grow."""
+    return snapshot.lineage, snapshot.marks.get(SHRUNK)

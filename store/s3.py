@@ -3,7 +3,8 @@
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -13,11 +14,13 @@ from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 from pyarrow import fs
 
 from tracegrade.errors import UsageError
-from tracegrade.store.folder import DRAFT_PREFIX, Entry, Folder, OutcomeUnknownError
+from tracegrade.store.folder import DRAFT_PREFIX, Entry, Folder, Item, OutcomeUnknownError, Result
 
 _CONNECT_SECONDS = 3
 _READ_SECONDS = 20
 _ATTEMPTS = 3
+_REQUESTS_AT_ONCE = 16
+_FIRST_LOOK_SECONDS = 0.06
 _TAKEN, _BEING_TAKEN, _NOT_IMPLEMENTED = 412, 409, 501
 _CREDENTIALS = "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
 _CAUSES = {
@@ -91,6 +94,10 @@ class S3Folder(Folder):
         with _explained(self.url()):
             self._client.delete_object(**self._object(name))
 
+    def each(self, action: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            return list(pool.map(action, items))
+
     def make(self) -> None:
         """A prefix exists as soon as an object has it."""
 
@@ -99,8 +106,18 @@ class S3Folder(Folder):
 
     def create(self, name: str, content: bytes) -> bool:
         self.check_writable()
+        pool = ThreadPoolExecutor(1)
+        put = pool.submit(self._put_if_absent, name, content)
+        pool.shutdown(wait=False)
+        # Some servers keep the loser of a race waiting for seconds, when a look shows the winner.
+        patience = _FIRST_LOOK_SECONDS
+        while not wait([put], patience).done:
+            with suppress(OSError):
+                if self.read(name) not in (None, content):
+                    return False
+            patience *= 2
         with _explained(self.url(), OutcomeUnknownError):
-            return self._put_if_absent(name, content)
+            return put.result()
 
     def replace(self, name: str, content: bytes) -> None:
         with _explained(self.url()):
@@ -151,7 +168,7 @@ def _open_bucket(name: str, prefix: str) -> _Bucket:
         connect_timeout=_CONNECT_SECONDS,
         read_timeout=_READ_SECONDS,
         retries={"mode": "standard", "total_max_attempts": _ATTEMPTS},
-        max_pool_connections=32,
+        max_pool_connections=4 * _REQUESTS_AT_ONCE,
         # Many S3-compatible servers do not know the newer checksums.
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",

@@ -95,6 +95,8 @@ class Snapshot:
     marks: Mapping[str, int] = field(default_factory=dict)
     #: The body of the latest `metaData` action.
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    #: Shared by the snapshots that follow from one reading of the log.
+    lineage: object = field(default_factory=object)
 
     @cached_property
     def files(self) -> tuple[DataFile, ...]:
@@ -123,12 +125,9 @@ class Snapshot:
                     marks[mark["appId"]] = mark["version"]
                 elif "metaData" in action:
                     metadata = action["metaData"]
-                elif "protocol" in action and action["protocol"]["minReaderVersion"] > 1:
-                    raise UsageError(
-                        "Another program has switched on Delta Lake features in this store "
-                        "that tracegrade cannot read."
-                    )
-        return Snapshot(version, files, marks, metadata)
+                elif "protocol" in action:
+                    _check_protocol(action["protocol"])
+        return Snapshot(version, files, marks, metadata, self.lineage)
 
     def actions(self) -> list[Action]:
         """The actions that make this table from nothing."""
@@ -142,3 +141,12 @@ class Snapshot:
 
 def mark_actions(marks: Mapping[str, int]) -> list[Action]:
     return [{"txn": {"appId": name, "version": value}} for name, value in marks.items()]
+
+
+def _check_protocol(protocol: Mapping[str, Any]) -> None:
+    if any(protocol[role] > most for role, most in PROTOCOL["protocol"].items()):
+        raise UsageError(
+            f"Another program has switched on Delta Lake features that tracegrade does not have "
+            f"(reader version {protocol['minReaderVersion']}, writer version "
+            f"{protocol['minWriterVersion']}) in this store. Restore it from a backup."
+        )

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tracegrade.errors import UsageError
 from tracegrade.store import parquet
 from tracegrade.store.delta_log import Change, DeltaLog
 from tracegrade.store.folder import Folder, OutcomeUnknownError
@@ -37,6 +38,7 @@ class Table:
         self._on_commit = on_commit
         self._keys = KeyIndex(folder, spec)
         self._keys_lock = threading.Lock()
+        self._append_lock = threading.Lock()
 
     def snapshot(self) -> Snapshot:
         return self.log.snapshot()
@@ -90,6 +92,8 @@ class Table:
         """Add rows, leaving out each whose key is already there or comes earlier in `rows`."""
         table = self.spec.as_table(rows)
         new = self._append(table) if len(table) else 0
+        if new:
+            self._on_commit(self)
         return Added(new, len(table) - new)
 
     def upsert(self, rows: Rows) -> None:
@@ -158,7 +162,7 @@ class Table:
         try:
             if self.log.commit(change, holds):
                 return True
-        except OSError as error:
+        except (OSError, UsageError) as error:
             # Files that may have been committed are left for a vacuum to judge.
             if not isinstance(error, OutcomeUnknownError):
                 self._discard(change.added)
@@ -174,28 +178,31 @@ class Table:
             raise error
 
     def _append(self, rows: pa.Table) -> int:
-        spec, hashes = self.spec, None
-        if spec.key:
-            hashes, places = distinct_keys(rows, spec.key)
+        if not self.spec.key:
+            while not self._add_file(rows, None, self.log.last_seen):
+                pass
+            return len(rows)
+        # What is known already will do to find that all are new, since the commit checks again.
+        hashes, places = distinct_keys(rows, self.spec.key)
+        is_latest = False
         while True:
-            with self._keys_lock:
-                snapshot = self.snapshot()
-                if hashes is not None:
-                    try:
-                        unseen = ~self._keys.find(snapshot, hashes, rows)
-                    except OSError as error:
-                        self.raise_unless_swept(error, snapshot)
-                        continue
-                    hashes, places = hashes[unseen], places[unseen]
-            fresh = (
-                rows if hashes is None or len(hashes) == len(rows) else rows.take(np.sort(places))
-            )
-            if not len(fresh):
+            try:
+                with self._keys_lock:
+                    snapshot = self.log.last_seen
+                    stored = self._keys.find(snapshot, hashes, rows)
+            except OSError as error:
+                self.raise_unless_swept(error, snapshot)
+                continue
+            if not is_latest and (snapshot.version < 0 or stored.any()):
+                self.snapshot()
+                is_latest = True
+                continue
+            hashes, places = hashes[~stored], places[~stored]
+            if stored.any():
                 # The writer that has them may not have synced its commit yet.
                 self.log.folder.sync()
-                return 0
-            if self._add_file(fresh, hashes, snapshot):
-                self._on_commit(self)
+            fresh = rows if len(places) == len(rows) else rows.take(np.sort(places))
+            if not len(fresh) or self._add_file(fresh, hashes, snapshot):
                 return len(fresh)
 
     def _add_file(self, rows: pa.Table, hashes: Hashes | None, checked: Snapshot) -> bool:
@@ -212,16 +219,19 @@ class Table:
             if hashes is None or snapshot is checked:
                 return True
             try:
-                return not self._keys.find(snapshot, hashes, rows).any()
+                with self._keys_lock:
+                    return not self._keys.find(snapshot, hashes, rows).any()
             except OSError as error:
                 self.raise_unless_swept(error, snapshot)
                 return False
 
-        with self._keys_lock:
-            committed = self.commit(Change([file]), all_new)
-            if committed and hashes is not None:
-                self._keys.note(file, hashes)
-        return committed
+        with self._append_lock:
+            if not self.commit(Change([file]), all_new):
+                return False
+            if hashes is not None:
+                with self._keys_lock:
+                    self._keys.note(file, hashes, checked)
+        return True
 
     def _replace(
         self, where: pc.Expression, replacement: Callable[[list[DataFile]], pa.Table] | None

@@ -22,7 +22,7 @@ LOG_SECONDS = 60.0
 _CLEAR_EVERY_COMMITS = 16
 _CLEAR_EVERY_SECONDS = 20
 #: A writer merges no files larger than this: they are few, and it would wait too long.
-_WRITERS_SHARE_BYTES = 8 << 20
+_WRITERS_SHARE_BYTES = 2 << 20
 
 _next_clearing: "weakref.WeakKeyDictionary[Table, float]" = weakref.WeakKeyDictionary()
 _tidying = threading.Lock()

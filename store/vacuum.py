@@ -5,7 +5,6 @@ lets running queries finish. Before any goes, a commit bars them all from ever b
 """
 
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
 
 from tracegrade import jsontext
 from tracegrade.store.delta_log import Change
@@ -15,7 +14,6 @@ from tracegrade.store.table import Table
 GRACE_SECONDS = 10 * 60.0
 #: When each unused file was first seen to be so.
 _NOTES = "_unused.json"
-_REMOVERS = 16
 
 
 def unused_files(table: Table) -> list[str]:
@@ -50,6 +48,5 @@ def sweep(table: Table, names: Collection[str]) -> list[str]:
     table.commit(Change(marks={SWEPT: max(stamp_of(name) or 0 for name in names)}))
     live = table.snapshot().by_name
     removed = [name for name in names if name not in live]
-    with ThreadPoolExecutor(_REMOVERS if table.folder.is_remote else 1) as removers:
-        list(removers.map(table.folder.remove, removed))
+    table.folder.each(table.folder.remove, removed)
     return removed

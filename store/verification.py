@@ -1,7 +1,7 @@
 """Read every byte of a store, and say what is wrong with it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -67,10 +67,11 @@ def _check_files(
             keys = _read_keys(table, file)
             if spec.key:
                 hashes, _ = distinct_keys(keys, spec.key)
-                known = index.find(Snapshot(by_name=dict(earlier)), hashes, keys)
+                before = replace(snapshot, by_name=dict(earlier))
+                known = index.find(before, hashes, keys)
                 if repeats := len(keys) - len(hashes) + int(known.sum()):
                     problem = f"{repeats} rows repeat the {', '.join(spec.key)} of another."
-                index.note(file, hashes)
+                index.note(file, hashes, before)
             earlier[file.name] = file
         except _UnreadableError as error:
             # A file that was replaced and removed since the check began is no fault.

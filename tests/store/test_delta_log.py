@@ -3,12 +3,14 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
+import polars
 import pyarrow as pa
 import pytest
-from deltalake import DeltaTable, QueryBuilder
+from deltalake import DeltaTable, QueryBuilder, TableFeatures
 
 from tests.support.collector import load_traces
 from tests.support.stores import trace_numbers, traces
+from tracegrade.errors import UsageError
 from tracegrade.store import Store, TableSpec, compact, delete_traces, delta_log
 from tracegrade.store.delta_log import DamagedStoreError
 from tracegrade.store.folder import Folder
@@ -33,19 +35,22 @@ def ask_deltalake(table, query):
     return pa.table(builder.execute(query).read_all()).to_pylist()
 
 
-def test_deltalake_reads_the_same_rows_through_a_tables_whole_life(store):
+def test_deltalake_and_polars_read_the_same_rows_through_a_tables_whole_life(store):
     def check():
         for table in (store.spans, store.logs):
             theirs = ask_deltalake(table, "select trace_id, attributes from t")
             ours = table.scan(["trace_id", "attributes"]).to_pylist()
             assert sorted(map(str, theirs)) == sorted(map(str, ours)) != []
+            in_polars = polars.read_delta(table.folder.url())["trace_id"]
+            assert sorted(in_polars) == sorted(row["trace_id"] for row in ours)
 
     load_traces(store, "otel-openai-logs")
     check()
     fill(store, range(1, 24))
     store.seal()
     check()
-    delete_traces("store", trace_ids=[f"{3:032x}"], dry_run=False)
+    delete_traces("store", trace_ids=[f"{3:032x}"])
+    check()
     compact(store, grace=timedelta(0))
     assert not (LOG / f"{0:020d}.json").exists()
     check()
@@ -65,6 +70,16 @@ def test_a_checkpoint_by_another_engine_is_read(store):
     store.spans.log.clean(0)
     reopened = Store.open("store")
     assert (trace_numbers(reopened.spans), reopened.seal()) == ([1, 2], sealed)
+
+
+@pytest.mark.parametrize("feature", [TableFeatures.DeletionVectors, TableFeatures.ChangeDataFeed])
+def test_a_table_whose_protocol_another_engine_raised_is_refused(store, feature):
+    fill(store, [1])
+    DeltaTable("store/spans").alter.add_feature(feature, allow_protocol_versions_increase=True)
+    for attempt in (lambda: fill(store, [2]), Store.open("store").spans.scan):
+        with pytest.raises(UsageError, match="switched on Delta Lake features"):
+            attempt()
+    assert len(list(LOG.parent.glob("*.parquet"))) == 1
 
 
 def test_a_writer_that_slept_through_a_clean_up_catches_up(store):
