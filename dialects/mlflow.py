@@ -23,9 +23,19 @@ _KINDS = {
 def _input(span: Span) -> Any:
     value = span.json(_INPUT)
     # Only a traced function's input is keyed by parameter; any other object is the app's own.
-    if span.text("mlflow.spanFunctionName") is not None:
+    if span.text("mlflow.spanFunctionName") is not None or _is_generator(span):
         value = lone_parameter(value, span)
     return question_in(value)
+
+
+def _output(span: Span) -> Any:
+    value = span.json(_OUTPUT)
+    is_chunks = type(value) is list and _is_generator(span)
+    return "".join(value) if is_chunks and all(type(c) is str for c in value) else answer_in(value)
+
+
+def _is_generator(span: Span) -> bool:
+    return span.step != "generate" and any(e.name.startswith("mlflow.chunk.") for e in span.events)
 
 
 def _prompt(span: Span) -> list[Message] | None:
@@ -49,7 +59,7 @@ DIALECTS = [
         cached_input_tokens=[(_USAGE, "cache_read_input_tokens")],
         cache_write_tokens=[(_USAGE, "cache_creation_input_tokens")],
         input=_input,
-        output=lambda span: answer_in(span.json(_OUTPUT)),
+        output=_output,
         prompt=_prompt,
         reply=_reply,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from tracegrade.dialects import added_dialects
 from tracegrade.errors import UnknownNameError, UsageError
 from tracegrade.extractors.config import Source
 from tracegrade.extractors.planning import has_label, is_named
@@ -24,7 +25,7 @@ def check_selection(reader: Reader, selection: Selection) -> None:
                     f"write --step {flow!r}."
                 )
             raise UnknownNameError("flow", flow, flows)
-    if (label := selection.label) is not None and not _exists(reader, has_label(label)):
+    if (label := selection.label) is not None and not _has_label(reader, label):
         labels = [*_commonest(reader, "label"), *_commonest(reader, "resource_label")]
         raise UnknownNameError("label", label, labels)
     if selection.step is not None:
@@ -70,6 +71,12 @@ def _check_step(reader: Reader, step: str, flow: str | None) -> None:
 
 def _has_run(reader: Reader, flow: str) -> bool:
     return any(recent_runs(reader, Selection(flow)))
+
+
+def _has_label(reader: Reader, label: str) -> bool:
+    if _exists(reader, has_label(label)):
+        return True
+    return bool(added_dialects()) and any(recent_runs(reader, Selection(label=label)))
 
 
 def _exists(reader: Reader, condition: str) -> bool:

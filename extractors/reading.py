@@ -15,8 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracegrade.dialects import (
+    FACT_SOURCES,
     FACTS_VERSION,
-    SPAN_FACTS,
+    LOG_FACTS,
     Span,
     added_dialects,
     all_dialects,
@@ -30,20 +31,31 @@ from tracegrade.extractors.planning import Chunk, among
 from tracegrade.extractors.rows import Call
 from tracegrade.extractors.trace import Trace
 from tracegrade.store import Store
+from tracegrade.store.spec import with_columns
 from tracegrade.store.sql import connect, narrow
 from tracegrade.store.sql.text import literal
 
 StoreLike: TypeAlias = Store | str | os.PathLike[str] | None
 
-_HEAVY_COLUMNS = ["attributes", "events", "resource"]
-_LIGHT_COLUMNS = [
-    *("trace_id", "span_id", "parent_span_id", "name", "flags", "status", "status_message"),
-    *("start_time", "end_time", "start_time_ns", "end_time_ns", "received_at"),
-    *("dropped_attributes", "dropped_events", "scope_name", "scope_version"),
-    *SPAN_FACTS.names,
+_CALL_COLUMNS = [
+    *("trace_id", "span_id", "parent_span_id", "status", "scope_name", "start_time", "end_time"),
+    *("step", "is_model_call", "partial_usage", *LOG_FACTS.names),
 ]
-_SPAN_COLUMNS = ", ".join(_LIGHT_COLUMNS + _HEAVY_COLUMNS)
-_LOG_COLUMNS = "trace_id, span_id, time_ns, position, event_name, body, attributes"
+_SPAN_COLUMNS = ", ".join(
+    dict.fromkeys(
+        [
+            *_CALL_COLUMNS,
+            *FACT_SOURCES,
+            *("dialect", "step_name", "is_chain", "label", "resource_label", "session_id"),
+            *("flags", "status_message", "start_time_ns", "end_time_ns", "received_at"),
+            *("events", "dropped_attributes", "dropped_events"),
+        ]
+    )
+)
+_LOGGED_CALL_COLUMNS = ["trace_id", "span_id", "time", *LOG_FACTS.names]
+_LOG_COLUMNS = ", ".join(
+    [*_LOGGED_CALL_COLUMNS, "time_ns", "position", "event_name", "body", "attributes"]
+)
 _USAGE = """
     SELECT
         trace_id, span_id, input_tokens, output_tokens, cost_usd, tokens_partial, cost_partial
@@ -156,8 +168,9 @@ class Reader:
                 logs = _between(cursor, _LOG_COLUMNS, "logs", "time", chunk.log_times, wanted)
         loaded = Loaded(chunk.trace_ids, self._batch(spans), logs)
         if with_usage:
-            light = pa.Table.from_batches([loaded.spans.select(_LIGHT_COLUMNS)])
-            with narrow(self.connection, spans=light) as cursor:
+            light = pa.Table.from_batches([loaded.spans.select(_CALL_COLUMNS)])
+            logged = None if logs is None else logs.select(_LOGGED_CALL_COLUMNS)
+            with narrow(self.connection, spans=light, logs=logged) as cursor:
                 for call in cursor.execute(_USAGE).fetchall():
                     loaded.calls.setdefault(call[0], []).append(call)
         return loaded
@@ -165,9 +178,7 @@ class Reader:
     def _batch(self, spans: pa.Table) -> pa.RecordBatch:
         spans = spans.combine_chunks()
         if self._refills:
-            facts = span_facts(spans)
-            for name in SPAN_FACTS.names:
-                spans = spans.set_column(spans.schema.get_field_index(name), name, facts[name])
+            spans = with_columns(spans, span_facts(spans))
         batches = spans.to_batches()
         return batches[0] if batches else pa.RecordBatch.from_pylist([], spans.schema)
 

@@ -5,7 +5,6 @@ from typing import Any, TypeAlias
 
 from tracegrade import attributes
 from tracegrade.dialects import Span
-from tracegrade.dialects.google_genai import LAST_ROUND_ONLY
 from tracegrade.extractors import calls, steps, values
 from tracegrade.extractors.config import Source
 from tracegrade.extractors.trace import Trace
@@ -48,8 +47,6 @@ def row_of(
         _warn_of(span, row.warnings)
     if row.warnings:
         row.warnings = list(dict.fromkeys(row.warnings))
-        if LAST_ROUND_ONLY in row.warnings:
-            row.usage["partial"] = True
     return row
 
 
