@@ -14,6 +14,8 @@ from tracegrade.collector.redaction import Redaction
 from tracegrade.store import wire
 
 _TOO_DEEP = "!"
+#: For a value that is text, and for one that is empty.
+_FIRST_TEXTS, _FIRST_TYPES = pa.array(["", "null"]), pa.array(["s", "e"])
 
 
 @dataclass
@@ -36,9 +38,9 @@ def attribute_maps(lists: pa.Array, redaction: Redaction) -> Converted:
         keys = columns.text(pairs.field("key"))
         named = keys.dictionary_encode()
         converted = any_values(pairs.field("value"))
-        texts, types = redaction.attributes(named, converted.column, converted.types)
+        texts, types, left_out = redaction.attributes(named, converted.column, converted.types)
         too_deep = columns.rows_with(lists, converted.too_deep)
-        dropped = _overridden(lists, named) | redaction.left_out(named, types)
+        dropped = _overridden(lists, named) | left_out
         if dropped.any():
             offsets = np.concatenate([[0], np.cumsum(~dropped)]).astype(np.int32)[offsets]
             keys, texts, types = (column.filter(~dropped) for column in (keys, texts, types))
@@ -71,26 +73,23 @@ def any_values(any_value: pa.StructArray) -> Converted:
     """Convert a column of AnyValues."""
     fields = dict(zip(any_value.type.names, any_value.flatten(), strict=True))
     strings = columns.text(fields.pop("string_value"))
-    others = np.flatnonzero(columns.mask(strings.is_null()))
-    # Each value is picked from these by its position: first the text, then the rest by kind.
-    texts, types = [strings, pa.array(["null"])], [pa.array(["s", "e"])]
-    text_at, type_at = np.arange(len(strings)), np.zeros(len(strings), np.int64)
-    text_at[others], type_at[others] = len(strings), 1
+    is_other = strings.is_null()
+    # What is not text is picked from these, which get the distinct values of each kind.
+    texts, types = [_FIRST_TEXTS], [_FIRST_TYPES]
+    picks = columns.mask(is_other).astype(np.int32)
     for name, field in fields.items():
         if field.null_count < len(field):
-            present = columns.mask(field.is_valid())
-            distinct = field.drop_null().dictionary_encode()
-            picks = distinct.indices.to_numpy()
-            text_at[present] = picks + sum(map(len, texts))
-            type_at[present] = picks + sum(map(len, types))
+            distinct = field.dictionary_encode()
+            present = columns.mask(pc.and_(field.is_valid(), is_other))
+            picks[present] = distinct.indices.filter(present).to_numpy() + sum(map(len, texts))
             some_texts, some_types = _CONVERTERS[name](distinct.dictionary)
             texts.append(some_texts)
             types.append(some_types)
     all_types = pa.concat_arrays(types)
-    too_deep = columns.mask(pc.starts_with(all_types, _TOO_DEEP))[type_at]
-    if len(others):
-        strings = pa.concat_arrays(texts).take(text_at)
-    return Converted(strings, all_types.take(type_at), too_deep)
+    too_deep = columns.mask(pc.starts_with(all_types, _TOO_DEEP)).take(picks)
+    if strings.null_count:
+        strings = pc.if_else(is_other, pa.concat_arrays(texts).take(picks), strings)
+    return Converted(strings, all_types.take(picks), too_deep)
 
 
 _Converter = Callable[[pa.Array], tuple[pa.Array, pa.Array]]

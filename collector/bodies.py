@@ -1,5 +1,6 @@
 """Request bodies within their bounds: bytes in flight, and the size of one once inflated."""
 
+import io
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -63,15 +64,20 @@ class Claim:
 
     def expect(self, size: int) -> None:
         """Refuse at once a body of this size that could not be taken."""
-        self.check_size(size)
+        self._check_size(size)
         self._in_flight.check_room(self, size)
 
-    def check_size(self, size: int) -> None:
+    def _check_size(self, size: int) -> None:
         if size > self._max_request:
             raise TooLargeError(
                 f"The request is over the limit of {self._max_request:,} bytes, uncompressed. "
                 "Send smaller batches."
             )
+
+    def append(self, body: io.BytesIO, piece: bytes) -> None:
+        self._check_size(body.tell() + len(piece))
+        self.grow(len(piece))
+        body.write(piece)
 
     def grow(self, more: int) -> None:
         self._in_flight.take(self, more)
@@ -88,14 +94,11 @@ def codec_of(content_encoding: str) -> str | None:
 
 def inflate(compressed: bytes, codec: str, claim: Claim) -> bytes:
     """Stops at the limit, however much more there would be."""
-    pieces, size = [], 0
     try:
-        with pa.CompressedInputStream(pa.BufferReader(compressed), codec) as stream:
-            while piece := stream.read_buffer(_STEP):
-                size += len(piece)
-                claim.check_size(size)
-                claim.grow(len(piece))
-                pieces.append(piece)
+        stream = pa.CompressedInputStream(pa.BufferReader(compressed), codec)
+        with stream, io.BytesIO() as body:
+            while piece := stream.read(_STEP):
+                claim.append(body, piece)
+            return body.getvalue()
     except (OSError, pa.ArrowInvalid) as error:
         raise MalformedError(f"The body cannot be inflated: {error}.") from None
-    return b"".join(pieces)

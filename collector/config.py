@@ -15,6 +15,7 @@ from pydantic import (
 
 from tracegrade import configfile
 from tracegrade.collector.redaction import Redaction
+from tracegrade.collector.sections import Section, Texts, as_list
 from tracegrade.errors import UsageError
 from tracegrade.moments import parse_duration
 
@@ -46,22 +47,8 @@ def _duration(text: Any) -> timedelta:
         raise ValueError(error) from None
 
 
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 Endpoint = Annotated[Address, BeforeValidator(parse_address)]
 Duration = Annotated[timedelta, BeforeValidator(_duration)]
-Texts = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
-
-
-class Section(configfile.Section):
-    @model_validator(mode="before")
-    @classmethod
-    def _null_means_default(cls, settings: Any) -> Any:
-        if isinstance(settings, dict):
-            return {k: v for k, v in settings.items() if v is not None or k not in cls.model_fields}
-        return {} if settings is None else settings
 
 
 class Tls(Section):
@@ -132,11 +119,15 @@ class Grpc(Protocol):
         return min(self.max_recv_msg_size_mib * MIB or DEFAULT_MAX_REQUEST, LARGEST_REQUEST)
 
 
+def _on_with_defaults(settings: Any) -> Any:
+    return {} if settings is None else settings
+
+
 class Protocols(configfile.Section):
     """A protocol is on if its key is there, even with no value."""
 
-    http: Annotated[Http | None, BeforeValidator(lambda given: given or {})] = None
-    grpc: Annotated[Grpc | None, BeforeValidator(lambda given: given or {})] = None
+    http: Annotated[Http | None, BeforeValidator(_on_with_defaults)] = None
+    grpc: Annotated[Grpc | None, BeforeValidator(_on_with_defaults)] = None
 
     @model_validator(mode="after")
     def _at_least_one(self) -> Self:
@@ -155,7 +146,7 @@ class Receivers(Section):
 
 class Auth(Section):
     #: An unset variable leaves an empty one, which `serve` refuses.
-    tokens: Annotated[tuple[SecretStr | None, ...], BeforeValidator(_as_list)] = ()
+    tokens: Annotated[tuple[SecretStr | None, ...], BeforeValidator(as_list)] = ()
     allow_unauthenticated: bool = False
 
 
@@ -182,6 +173,11 @@ class Config(Section):
     redaction: Redaction = Field(default_factory=Redaction)
     auth: Auth = Auth()
     limits: Limits = Limits()
+    # A Collector's, without effect. They are declared so that a misspelling can be corrected.
+    processors: None = None
+    exporters: None = None
+    connectors: None = None
+    service: None = None
 
     #: What the user should be told about the file: parts without effect, unset variables.
     _notes: list[str] = PrivateAttr(default_factory=list)

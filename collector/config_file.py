@@ -13,7 +13,9 @@ DEFAULT_PATH = Path("otel-config.yaml")
 #: In place of an address, switches a protocol off.
 OFF = "off"
 
-_SECTIONS_WITHOUT_EFFECT = ("processors", "exporters", "connectors", "service")
+_SECTIONS_WITHOUT_EFFECT = [
+    name for name, field in Config.model_fields.items() if field.annotation is type(None)
+]
 _KEYS_WITHOUT_EFFECT = {
     "http": (
         *("include_metadata", "compression_algorithms", "keep_alives_enabled", "transport"),
@@ -67,6 +69,8 @@ def _read(file: Path) -> Config:
         settings = _expanded(settings, unset, file)
     except RecursionError:
         raise UsageError(f"{file}: a YAML alias refers to itself.") from None
+    except OSError as error:
+        raise UsageError(f"{file}: Cannot read {error.filename}: {error.strerror}.") from None
     config = configfile.validate(Config, settings, str(file))
     config.notes.extend(f"{file}: the variable {name} is not set." for name in dict.fromkeys(unset))
     if ignored:

@@ -14,7 +14,7 @@ from tracegrade.collector.messages import check_field_count, to_arrow
 from tracegrade.collector.redaction import Redaction
 from tracegrade.collector.refusals import MalformedError
 from tracegrade.collector.signals import TRACES, Signal
-from tracegrade.collector.sources import source_columns
+from tracegrade.collector.sources import Groups, source_columns
 from tracegrade.collector.values import MAX_NESTING
 from tracegrade.store import wire
 
@@ -69,12 +69,11 @@ def _decode(
     if not len(sent):
         return Decoded(schema.empty_table(), {})
 
-    scope_group = columns.parents(record_lists)
-    resource_group = columns.parents(scope_lists)[scope_group]
-    request = columns.parents(resource_lists)[resource_group]
-    found, deep_source = source_columns(
-        resource_groups, scope_groups, resource_group, scope_group, redaction
+    groups = Groups(
+        resource_groups, scope_groups, columns.parents(scope_lists), columns.parents(record_lists)
     )
+    request = columns.parents(resource_lists)[groups.resource_of_scope][groups.scope_of_record]
+    found, deep_source = source_columns(groups, redaction)
     build = records.span_columns if signal is TRACES else records.log_columns
     own, too_deep = build(sent, redaction)
     found |= own

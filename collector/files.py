@@ -34,8 +34,12 @@ class FileRequest:
     place: str
 
 
+class NotOtlpError(UsageError):
+    """JSON of some other kind."""
+
+
 def find_files(paths: Iterable[Path]) -> list[Path]:
-    """Files as they are named; of a folder, its OTLP files or its Genkit traces."""
+    """Files as they are named; of a folder, its Genkit traces or else its OTLP files."""
     files = []
     for path in paths:
         if not path.exists():
@@ -46,10 +50,10 @@ def find_files(paths: Iterable[Path]) -> list[Path]:
 
 def _files_in(folder: Path) -> list[Path]:
     names = [
+        *((folder / below, _GENKIT_NAME) for below in (".genkit/traces", "traces", "")),
         (folder, _OTLP_NAME),
-        *((folder / below, _GENKIT_NAME) for below in ("", "traces", ".genkit/traces")),
     ]
-    for place, name in reversed(names):
+    for place, name in names:
         if found := [path for path in sorted(place.glob("*")) if name.fullmatch(path.name)]:
             return found
     raise UsageError(f"{folder} holds no OTLP files (.binpb, .json, .jsonl) or Genkit traces.")
@@ -79,7 +83,7 @@ def _inflated(file: Any) -> Any:
 
 
 @contextmanager
-def at_place(place: str) -> Iterator[None]:
+def _at_place(place: str) -> Iterator[None]:
     try:
         yield
     except RefusalError as error:
@@ -89,7 +93,7 @@ def at_place(place: str) -> Iterator[None]:
 def _json_requests(stream: Any, name: str) -> Iterator[FileRequest]:
     for place, document in _documents(stream, name):
         for request in document if isinstance(document, list) else [document]:
-            with at_place(place):
+            with _at_place(place):
                 yield from _requests_in(request, place)
 
 
@@ -104,7 +108,7 @@ def _documents(stream: Any, name: str) -> Iterator[tuple[str, Any]]:
             if count:
                 problem = re.sub(r"line \d+ ", "", str(error))
                 raise UsageError(f"{name}, line {number}: Not valid JSON: {problem}.") from None
-            with at_place(name):
+            with _at_place(name):
                 yield name, otlp_json.parse("\n" * (number - 1) + line + text.read())
         else:
             yield f"{name}, line {number}", document
@@ -115,7 +119,7 @@ def _requests_in(document: Any, place: str) -> Iterator[FileRequest]:
         document = genkit_files.as_otlp_request(document)
     signals = otlp_json.signals_in(document)
     if not signals and document != {}:
-        raise MalformedError("Not OTLP traces or logs: there is no resourceSpans or resourceLogs.")
+        raise NotOtlpError(f"{place}: Not OTLP traces or logs: no resourceSpans or resourceLogs.")
     for signal in signals:
         yield FileRequest(signal, otlp_json.to_protobuf(document, signal), place)
 

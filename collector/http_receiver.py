@@ -1,6 +1,7 @@
 """OTLP over HTTP, with /healthz and /metrics, as an ASGI application."""
 
 import asyncio
+import io
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -113,18 +114,13 @@ class HttpReceiver:
             return await self._intake.export(signal, body, claim, encoding=encoding, codec=codec)
 
     async def _read(self, receive: _Receive, claim: bodies.Claim) -> bytes:
-        pieces, size, more = [], 0, True
         async with self._intake.reading():
-            while more:
-                event = await receive()
-                if event["type"] == "http.disconnect":
-                    raise _SenderLeftError
-                piece, more = event["body"], event["more_body"]
-                size += len(piece)
-                claim.check_size(size)
-                claim.grow(len(piece))
-                pieces.append(piece)
-        return b"".join(pieces)
+            with io.BytesIO() as body:
+                while (event := await receive())["type"] != "http.disconnect":
+                    claim.append(body, event["body"])
+                    if not event["more_body"]:
+                        return body.getvalue()
+        raise _SenderLeftError
 
 
 def _normal(path: str) -> str:

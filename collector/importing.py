@@ -7,10 +7,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tracegrade.collector.files import FileRequest, at_place, find_files, read_requests
+from tracegrade.collector.files import FileRequest, NotOtlpError, find_files, read_requests
 from tracegrade.collector.ingestion import Ingested, batches, ingest_batch
 from tracegrade.collector.redaction import DEFAULT_REDACTION, Redaction
+from tracegrade.collector.refusals import MalformedError, RefusalError
 from tracegrade.collector.signals import ALL_SIGNALS, TRACES
+from tracegrade.errors import UsageError
 from tracegrade.store.store import Location, Store
 
 _BATCHES_IN_FLIGHT = 2
@@ -24,7 +26,7 @@ class Imported:
     #: Spans and log records that the store held already.
     duplicates: int = 0
     rejected: int = 0
-    #: Why they were rejected, each with its place.
+    #: Why they were rejected, and which files of a folder were not OTLP.
     problems: list[str] = field(default_factory=list)
 
 
@@ -40,12 +42,24 @@ def import_files(
     A malformed file raises a UsageError that names the place. What was stored before it stays,
     and is not stored twice by a second try.
     """
-    files = find_files(map(Path, paths))
+    named = [*map(Path, paths)]
+    files = find_files(named)
     opened = Store.open(store, create=True)
     imported = Imported(files=len(files))
+
+    def requests() -> Iterator[FileRequest]:
+        for done, path in enumerate(files):
+            progress(done, len(files))
+            try:
+                yield from read_requests(path)
+            except NotOtlpError as error:
+                if path in named:
+                    raise
+                imported.problems.append(f"{error} The rest of this file was left out.")
+
     pending: deque[tuple[list[FileRequest], Future[Ingested]]] = deque()
     with ThreadPoolExecutor(_BATCHES_IN_FLIGHT) as workers:
-        for batch in _batches(files, progress):
+        for batch in _batches(requests()):
             if len(pending) == _BATCHES_IN_FLIGHT:
                 _count(imported, *pending.popleft())
             bodies, signal = [request.body for request in batch], batch[0].signal
@@ -56,15 +70,8 @@ def import_files(
     return imported
 
 
-def _batches(
-    files: list[Path], progress: Callable[[int, int | None], None]
-) -> Iterator[list[FileRequest]]:
-    def requests() -> Iterator[FileRequest]:
-        for done, path in enumerate(files):
-            progress(done, len(files))
-            yield from read_requests(path)
-
-    for mixed in batches(requests(), lambda request: len(request.body)):
+def _batches(requests: Iterable[FileRequest]) -> Iterator[list[FileRequest]]:
+    for mixed in batches(requests, lambda request: len(request.body)):
         for signal in ALL_SIGNALS:
             if batch := [request for request in mixed if request.signal is signal]:
                 yield batch
@@ -73,8 +80,12 @@ def _batches(
 def _count(imported: Imported, batch: list[FileRequest], stored: Future[Ingested]) -> None:
     result = stored.result()
     for position, failure in result.failures.items():
-        with at_place(batch[position].place):
+        if not isinstance(failure, RefusalError):
             raise failure
+        # Protobuf does not say what it holds.
+        may_be_logs = batch[position].signal is TRACES and isinstance(failure, MalformedError)
+        hint = " A file of log records must be named *.logs.binpb." if may_be_logs else ""
+        raise UsageError(f"{batch[position].place}: {failure}{hint}")
     if batch[0].signal is TRACES:
         imported.spans += result.new
     else:

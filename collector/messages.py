@@ -85,14 +85,24 @@ def _reader(official: Any, change: _Change) -> Any:
     return ptars.HandlerPool([descriptor.file]).get_for_message(descriptor)
 
 
+def _read(reader: Any, encoded: Sequence[bytes]) -> pa.StructArray:
+    try:
+        return reader.list_to_record_batch(list(encoded)).to_struct_array()
+    except BaseException as error:
+        # ptars panics on a length near 2**64. The class cannot be imported, and is no Exception.
+        if type(error).__name__ == "PanicException":
+            raise ValueError("a field's length is out of range") from None
+        raise
+
+
 def to_arrow(official: Any, encoded: Sequence[bytes]) -> pa.StructArray:
     """One struct for each encoded message. Raises ValueError if any is malformed."""
-    return _reader(official, _flatten).list_to_record_batch(list(encoded)).to_struct_array()
+    return _read(_reader(official, _flatten), encoded)
 
 
 def outline(official: Any, encoded: Sequence[bytes]) -> pa.StructArray:
     """Like `to_arrow`, with nothing but the lists of messages."""
-    return _reader(official, _outline).list_to_record_batch(list(encoded)).to_struct_array()
+    return _read(_reader(official, _outline), encoded)
 
 
 def check_field_count(official: Any, encoded: Sequence[bytes]) -> None:

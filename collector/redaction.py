@@ -6,14 +6,14 @@ from functools import cached_property, lru_cache
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import field_validator
+from pydantic import ConfigDict, field_validator
 
 from tracegrade.collector import columns, values
 from tracegrade.collector.columns import Indices, Mask
-from tracegrade.collector.content import names_content
+from tracegrade.collector.content import without_content
 from tracegrade.collector.secrets import Scrubber
+from tracegrade.collector.sections import Section, Texts
 from tracegrade.collector.suspects import find_suspects
-from tracegrade.configfile import Section
 
 #: A column of stored texts, and their types.
 Typed = tuple[pa.Array, pa.Array]
@@ -22,12 +22,14 @@ Typed = tuple[pa.Array, pa.Array]
 class Redaction(Section):
     """The `redaction:` section of otel-config.yaml. By default, credentials are taken out."""
 
+    model_config = ConfigDict(frozen=True)
+
     credentials: bool = True
     #: Further keys whose values are secret, and keys whose values are not, as globs.
-    keys: tuple[str, ...] = ()
-    keep_keys: tuple[str, ...] = ()
+    keys: Texts = ()
+    keep_keys: Texts = ()
     #: Regular expressions. Whatever matches one is replaced, in any text.
-    patterns: tuple[str, ...] = ()
+    patterns: Texts = ()
     capture_content: bool = True
 
     @field_validator("patterns")
@@ -50,32 +52,31 @@ class Redaction(Section):
             patterns=self.patterns,
         )
 
-    def attributes(self, keys: pa.DictionaryArray, texts: pa.Array, types: pa.Array) -> Typed:
+    def attributes(
+        self, keys: pa.DictionaryArray, texts: pa.Array, types: pa.Array
+    ) -> tuple[pa.Array, pa.Array, Mask]:
+        """New texts and types, and the attributes that are not stored at all."""
+        left_out = np.zeros(len(keys), bool)
+        if not self.capture_content:
+            texts, types, left_out = without_content(keys, texts, types)
         names = keys.dictionary.to_pylist()
         name_of_row = keys.indices.to_numpy()
         is_secret = np.array([self._scrubber.names_secret(name[-200:]) for name in names])
-        rows = np.union1d(self._suspects(texts), np.flatnonzero(is_secret[name_of_row]))
-        return self._scrub(texts, types, rows, [names[at] for at in name_of_row[rows].tolist()])
-
-    def left_out(self, keys: pa.DictionaryArray, types: pa.Array) -> Mask:
-        """The attributes that are not stored at all. Numbers, such as token counts, always are."""
-        if self.capture_content:
-            return np.zeros(len(keys), bool)
-        is_content = np.array([*map(names_content, keys.dictionary.to_pylist())])
-        is_number = columns.mask(pc.is_in(types, pa.array(["i", "d", "b"])))
-        return is_content[keys.indices.to_numpy()] & ~is_number
+        rows = np.flatnonzero((self._suspects(texts) | is_secret.take(name_of_row)) & ~left_out)
+        names_of_rows = [names[at] for at in name_of_row[rows].tolist()]
+        return *self._scrub(texts, types, rows, names_of_rows), left_out
 
     def bodies(self, texts: pa.Array, types: pa.Array) -> Typed:
         if not self.capture_content:
             return texts, pa.repeat("e", len(types))
-        return self._scrub(texts, types, self._suspects(texts))
+        return self._scrub(texts, types, np.flatnonzero(self._suspects(texts)))
 
     def texts(self, texts: pa.Array) -> pa.Array:
-        rows = self._suspects(texts)
+        rows = np.flatnonzero(self._suspects(texts))
         return self._scrub(texts, pa.repeat("s", len(texts)), rows)[0] if len(rows) else texts
 
-    def _suspects(self, texts: pa.Array) -> Indices:
-        rows = np.zeros(0, np.int64)
+    def _suspects(self, texts: pa.Array) -> Mask:
+        rows = np.zeros(len(texts), bool)
         if self.credentials or self.keys:
             rows = find_suspects(texts, self._names_secret, any_name=bool(self.keys))
         if self.patterns:
@@ -83,7 +84,7 @@ class Redaction(Section):
             unanchored = (re.sub(r"^\^|(?<!\\)\$$", "", pattern) for pattern in self.patterns)
             any_match = "|".join([*(f"(?:{pattern})" for pattern in unanchored), r"\\"])
             matches = pc.match_substring_regex(texts, any_match).fill_null(False)
-            rows = np.union1d(rows, np.flatnonzero(columns.mask(matches)))
+            rows |= columns.mask(matches)
         return rows
 
     def _names_secret(self, name: str, separator: str) -> bool:

@@ -1,6 +1,7 @@
 """The resource and the scope of each record. Each distinct one is decoded only once."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,81 +16,85 @@ from tracegrade.collector.columns import Indices, Mask
 from tracegrade.collector.messages import camel_case, check_field_count, to_arrow
 from tracegrade.collector.redaction import Redaction
 from tracegrade.collector.refusals import TooLargeError
+from tracegrade.store import wire
 
 #: A request sends a resource once, but every span is stored with a copy.
 MAX_REPEATED_BYTES = 128 * 2**20
+_MAX_CACHED_BYTES = 64 * 2**10
+
+#: A resource, its schema URL, a scope and its schema URL, as they were encoded.
+_Source = tuple[bytes, bytes, bytes, bytes]
 
 
 @dataclass
-class _Distinct:
-    """The different resources, or scopes, of some requests, and which one each record has."""
+class Groups:
+    """The levels of some requests above their records."""
 
-    encoded: list[bytes]
-    schema_urls: list[bytes]
-    of_record: Indices
-
-    @classmethod
-    def among(cls, groups: pa.StructArray, field: str, group_of_record: Indices) -> "_Distinct":
-        used, of_record = np.unique(group_of_record, return_inverse=True)
-        sent = [groups.field(name).take(used).to_pylist() for name in (field, "schema_url")]
-        numbers: dict[tuple[bytes, bytes], int] = {}
-        of_group = [numbers.setdefault(pair, len(numbers)) for pair in zip(*sent, strict=True)]
-        encoded, schema_urls = zip(*numbers, strict=True)
-        return cls(list(encoded), list(schema_urls), np.array(of_group)[of_record])
-
-    def repeated_bytes(self) -> int:
-        sizes = np.array([*map(len, self.encoded)]) + np.array([*map(len, self.schema_urls)])
-        return int(sizes[self.of_record].sum())
+    resources: pa.StructArray
+    scopes: pa.StructArray
+    resource_of_scope: Indices
+    scope_of_record: Indices
 
 
-def source_columns(
-    resource_groups: pa.StructArray,
-    scope_groups: pa.StructArray,
-    resource_group_of_record: Indices,
-    scope_group_of_record: Indices,
-    redaction: Redaction,
-) -> tuple[dict[str, pa.Array], Mask]:
+def source_columns(groups: Groups, redaction: Redaction) -> tuple[dict[str, pa.Array], Mask]:
     """The columns of `wire.SOURCE`, and the records whose source has a value nested too deep."""
-    resources = _Distinct.among(resource_groups, "resource", resource_group_of_record)
-    scopes = _Distinct.among(scope_groups, "scope", scope_group_of_record)
-    if resources.repeated_bytes() + scopes.repeated_bytes() > MAX_REPEATED_BYTES:
+    resources, scopes = _sent(groups.resources, "resource"), _sent(groups.scopes, "scope")
+    records = np.bincount(groups.scope_of_record, minlength=len(scopes))
+    used = np.flatnonzero(records)
+    sent = [
+        resources[resource] + scopes[scope]
+        for scope, resource in zip(
+            used.tolist(), groups.resource_of_scope[used].tolist(), strict=True
+        )
+    ]
+    sizes = [sum(map(len, source)) for source in sent]
+    if records[used] @ sizes > MAX_REPEATED_BYTES:
         raise TooLargeError(
             "The request's resources and scopes, counted once for each of their records, are "
             f"over {MAX_REPEATED_BYTES // 2**20} MiB. Send smaller batches."
         )
-    check_field_count(Resource, resources.encoded)
-    check_field_count(InstrumentationScope, scopes.encoded)
-    resource = to_arrow(Resource, resources.encoded)
-    scope = to_arrow(InstrumentationScope, scopes.encoded)
+    distinct = tuple(sorted(set(sent)))
+    is_small = sum(len(part) for source in distinct for part in source) < _MAX_CACHED_BYTES
+    decoded, too_deep = (_decode_cached if is_small else _decode)(distinct, redaction)
+    numbers = {source: number for number, source in enumerate(distinct)}
+    of_record = np.repeat([numbers[source] for source in sent], records[used])
+    taken = decoded.take(of_record)
+    return dict(zip(wire.SOURCE.names, taken.columns, strict=True)), too_deep[of_record]
+
+
+def _sent(groups: pa.StructArray, field: str) -> list[Any]:
+    encoded, urls = (groups.field(name).to_pylist() for name in (field, "schema_url"))
+    return list(zip(encoded, urls, strict=True))
+
+
+def _decode(sources: tuple[_Source, ...], redaction: Redaction) -> tuple[pa.RecordBatch, Mask]:
+    resources, resource_urls, scopes, scope_urls = zip(*sources, strict=True)
+    check_field_count(Resource, resources)
+    check_field_count(InstrumentationScope, scopes)
+    resource, scope = to_arrow(Resource, resources), to_arrow(InstrumentationScope, scopes)
     resource_maps = attribute_maps(resource.field("attributes"), redaction)
     scope_maps = attribute_maps(scope.field("attributes"), redaction)
-
-    pairs = resources.of_record * len(scope) + scopes.of_record
-    distinct_pairs, pair_of_record = np.unique(pairs, return_inverse=True)
-    of_resource = _details(resource, resources.schema_urls)
-    of_scope = _details(scope, scopes.schema_urls)
-    details = [
-        _both(of_resource[pair // len(scope)], of_scope[pair % len(scope)])
-        for pair in distinct_pairs.tolist()
-    ]
+    details = zip(_details(resource, resource_urls), _details(scope, scope_urls), strict=True)
     found = {
-        "resource": resource_maps.column.take(resources.of_record),
-        "resource_types": resource_maps.types.take(resources.of_record),
-        "scope_name": columns.optional_text(scope.field("name")).take(scopes.of_record),
-        "scope_version": columns.optional_text(scope.field("version")).take(scopes.of_record),
-        "scope_attributes": scope_maps.column.take(scopes.of_record),
-        "scope_attribute_types": scope_maps.types.take(scopes.of_record),
-        "source_details": pa.array(details, pa.string()).take(pair_of_record),
+        "resource": resource_maps.column,
+        "resource_types": resource_maps.types,
+        "scope_name": columns.optional_text(scope.field("name")),
+        "scope_version": columns.optional_text(scope.field("version")),
+        "scope_attributes": scope_maps.column,
+        "scope_attribute_types": scope_maps.types,
+        "source_details": [
+            jsontext.dumps({"resource": both[0], "scope": both[1]}) if any(both) else None
+            for both in details
+        ],
     }
-    too_deep = resource_maps.too_deep[resources.of_record] | scope_maps.too_deep[scopes.of_record]
-    return found, too_deep
+    return pa.record_batch(found, wire.SOURCE), resource_maps.too_deep | scope_maps.too_deep
 
 
-def _both(resource: dict[str, Any], scope: dict[str, Any]) -> str | None:
-    return jsontext.dumps({"resource": resource, "scope": scope}) if resource or scope else None
+# The same few services send again and again.
+_decode_cached = lru_cache(maxsize=64)(_decode)
 
 
-def _details(decoded: pa.StructArray, schema_urls: list[bytes]) -> list[dict[str, Any]]:
+def _details(decoded: pa.StructArray, schema_urls: tuple[bytes, ...]) -> list[dict[str, Any]]:
     sent = {
         "schema_url": schema_urls,
         **{

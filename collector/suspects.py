@@ -10,21 +10,26 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from tracegrade.collector import columns
 from tracegrade.collector.columns import Indices, Mask
 from tracegrade.credentials import SECRET_STEMS
 
+#: Whether a name, followed by a separator, is a secret's.
+NameTest = Callable[[str, str], bool]
+_Bytes = NDArray[np.uint8]
+
 #: Bytes scanned at a time, which bounds the memory that a text of nothing but colons takes.
 _CHUNK = 2**21
-#: Bytes looked at before a separator. Only the last words of a name count.
-_WINDOW = 48
+#: Only the last words of a name count.
+_LONGEST_NAME = 48
+#: A closing quote, the backslashes that it has in JSON in JSON, and a space.
+_LONGEST_GAP = 17
 
-_ANY_STEM = "(?i)" + "|".join([*SECRET_STEMS, "sig"])
-_UNNAMED = r"Bearer [\w.~+/-]{16}|:\\*/\\*/[^\s/:@]*:[^\s/@]+@|\\u003[dD]"
-_NAME_AND_SEPARATOR = re.compile(rb"""([\w.\- ]*?)\\*["']? ?([:=])""")
+_ANY_STEM = pc.MatchSubstringOptions("(?i)" + "|".join([*SECRET_STEMS, "sig"]))
+_UNNAMED = pc.MatchSubstringOptions(r"Bearer [\w.~+/-]{16}|:\\*/\\*/[^\s/:@]*:[^\s/@]+@|\\u003[dD]")
+_NAME_AND_SEPARATOR = re.compile(rb"""([\w.-]*)\\*["']? ?([:=])""")
 
 
 def _byte_set(members: str) -> Mask:
@@ -34,75 +39,72 @@ def _byte_set(members: str) -> Mask:
 
 
 _IN_NAME = _byte_set(string.ascii_letters + string.digits + "_.-")
-_BEFORE_SEPARATOR = _byte_set("\"'\\ ")
+_IN_GAP = _byte_set("\"'\\ ")
+_SEPARATOR = _byte_set(":=")
+#: Pairs of bytes, read as one number, that begin `://` or `Bearer`.
+_OPENS_UNNAMED = np.zeros(2**16, bool)
+_OPENS_UNNAMED[[int.from_bytes(pair) for pair in (b":/", b":\\", b"Be")]] = True
 
 
-def find_suspects(
-    texts: pa.Array, names_secret: Callable[[str, str], bool], *, any_name: bool
-) -> Indices:
-    """The rows to look at. `names_secret(name, separator)` is asked once for each distinct name,
-    and unless `any_name` only for those with a stem of a credential's name in them."""
+def find_suspects(texts: pa.Array, names_secret: NameTest, *, any_name: bool) -> Mask:
+    """The rows to look at. `names_secret` is asked once for each distinct name, and unless
+    `any_name` only for those that hold a stem of a credential's name."""
     offsets, data = columns.buffers(texts)
-    named, marked = [], []
+    suspects, marked = np.zeros(len(texts), bool), np.zeros(len(texts), bool)
     for start in range(int(offsets[0]), len(data), _CHUNK):
-        chunk = data[start : start + _CHUNK]
-        marks = np.flatnonzero((chunk == ord(":")) | (chunk == ord("=")) | (chunk == ord("B")))
+        # From `:` to `B` is one range of rare bytes, and `=` is among them.
+        marks = np.flatnonzero(data[start : start + _CHUNK] - np.uint8(ord(":")) <= 8) + start
         if not len(marks):
             continue
-        is_b = chunk[marks] == ord("B")
-        marks += start
-        following = data.take(marks + 1, mode="clip")
-        in_url = (following == ord("/")) | (following == ord("\\"))
-        marked.append(marks[np.where(is_b, following == ord("e"), in_url)])
-        named.append(_after_secret_names(data, offsets, marks[~is_b], names_secret, any_name))
-    rows = _rows_at(offsets, marked)
-    if len(rows):
-        rows = rows[columns.mask(pc.match_substring_regex(texts.take(rows), _UNNAMED))]
-    return np.union1d(rows, _rows_at(offsets, named))
+        found = data.take(marks)
+        pairs = found.astype(np.uint16) << 8 | data.take(marks + 1, mode="clip")
+        marked[_rows_at(offsets, marks[_OPENS_UNNAMED.take(pairs)])] = True
+        if len(separators := marks[_SEPARATOR.take(found)]):
+            is_secret = _follows_secret_name(data, offsets, separators, names_secret, any_name)
+            suspects[_rows_at(offsets, separators[is_secret])] = True
+    if len(rows := np.flatnonzero(marked)):
+        suspects[rows] |= columns.mask(pc.match_substring_regex(texts.take(rows), options=_UNNAMED))
+    return suspects
 
 
-def _rows_at(offsets: Indices, positions: list[Indices]) -> Indices:
-    return np.unique(np.searchsorted(offsets, np.concatenate([[], *positions]), "right") - 1)
+def _rows_at(offsets: Indices, positions: Indices) -> Indices:
+    return offsets.searchsorted(positions.astype(offsets.dtype), "right") - 1
 
 
-def _after_secret_names(
-    data: NDArray[np.uint8],
-    offsets: Indices,
-    separators: Indices,
-    names_secret: Callable[[str, str], bool],
-    any_name: bool,
-) -> Indices:
-    if not len(separators):
-        return separators
-    name_ends = separators.copy()
-    moving = np.arange(len(separators))
-    for _ in range(17):  # Back over the closing quote, and its backslashes in nested JSON.
-        moving = moving[_BEFORE_SEPARATOR[data.take(name_ends[moving] - 1, mode="clip")]]
-        if not len(moving):
+def _back_over(members: Mask, data: _Bytes, ends: Indices, most: int) -> Indices:
+    """For each of `ends`, where the run of `members` that leads up to it begins."""
+    starts = ends.copy()
+    moving, at = np.arange(len(ends)), ends
+    for _ in range(most):
+        going_on = np.flatnonzero(members.take(data.take(at - 1, mode="clip")))
+        if not len(going_on):
             break
-        name_ends[moving] -= 1
-    if name_ends[0] < _WINDOW:
-        # Too near the start for a window, and so to be looked at in any case.
-        early = np.searchsorted(name_ends, _WINDOW)
-        rest = _after_secret_names(data, offsets, separators[early:], names_secret, any_name)
-        return np.concatenate([separators[:early], rest])
+        moving, at = moving.take(going_on), at.take(going_on) - 1
+        starts[moving] = at
+    return starts
 
-    in_name = _IN_NAME.take(sliding_window_view(data, _WINDOW)[name_ends - _WINDOW, ::-1])
-    in_name[:, -1] = False
-    text_starts = offsets[np.searchsorted(offsets, separators, "right") - 1]
+
+def _follows_secret_name(
+    data: _Bytes, offsets: Indices, separators: Indices, names_secret: NameTest, any_name: bool
+) -> Mask:
+    name_ends = _back_over(_IN_GAP, data, separators, _LONGEST_GAP)
+    name_starts = _back_over(_IN_NAME, data, name_ends, _LONGEST_NAME)
+    # The names, and what lies between them, are the strings of an array over the same bytes.
     bounds = np.empty(2 * len(separators), np.int32)
-    bounds[0::2] = np.maximum(name_ends - in_name.argmin(axis=1), text_starts)
+    bounds[0::2] = np.maximum(name_starts, offsets.take(_rows_at(offsets, separators)))
     bounds[1::2] = separators + 1
     pieces = pa.Array.from_buffers(
         pa.binary(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(data)]
     )
     names = pieces.take(np.arange(0, len(bounds), 2)).dictionary_encode()
 
-    asked = np.arange(len(names.dictionary))
-    if not any_name:
-        asked = asked[columns.mask(pc.match_substring_regex(names.dictionary, _ANY_STEM))]
+    distinct = names.dictionary
+    asked = np.arange(len(distinct))
+    if not any_name and len(distinct) > 64:
+        asked = asked[columns.mask(pc.match_substring_regex(distinct, options=_ANY_STEM))]
+        distinct = distinct.take(asked)
     is_secret = np.zeros(len(names.dictionary), bool)
-    for number, piece in zip(asked, names.dictionary.take(asked).to_pylist(), strict=True):
+    for number, piece in zip(asked.tolist(), distinct.to_pylist(), strict=True):
         if parts := _NAME_AND_SEPARATOR.fullmatch(piece):
             is_secret[number] = names_secret(parts[1].decode(), parts[2].decode())
-    return separators[is_secret[names.indices.to_numpy()]]
+    return is_secret.take(names.indices.to_numpy())

@@ -1,0 +1,218 @@
+import json
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.collector import samples
+from tests.support import otlp
+from tests.support.collector import CAPTURES, TRACES, capture_files
+from tracegrade.collector import Redaction, decode, import_files
+from tracegrade.collector.redaction import DEFAULT_REDACTION
+from tracegrade.collector.secrets import Scrubber
+
+SECRET = "sk-live-4f9a8b7c6d5e4f3a2b1c"
+GONE = "[REDACTED]"
+
+
+def stored(attributes, redaction=DEFAULT_REDACTION):
+    body = otlp.request([otlp.span(1, 1, attributes=attributes)])
+    return dict(decode([body], redaction=redaction)["attributes"][0].as_py())
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("http.request.header.authorization", [f"Bearer {SECRET}"]),
+        ("http.response.header.set-cookie", "a=b"),
+        ("http.request.header.x-api-key", "short"),
+        ("OPENAI_API_KEY", SECRET),
+        ("db.password", 1234),
+        ("clientSecret", b"bytes"),
+        ("credentials", {"user": "a", "pass": "b"}),
+        ("token", SECRET),
+    ],
+)
+def test_an_attribute_named_as_a_secret(key, value):
+    assert stored({"before": 1, key: value, "after": "x"}) == {
+        "before": "1",
+        key: GONE,
+        "after": "x",
+    }
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        '{"config":{"headers":[{"Authorization":"@"}]},"max_tokens":5,"n":12345678901234567890123}',
+        json.dumps(
+            json.dumps(
+                {"a": json.dumps({"apiKey": "@"}, separators=(",", ":"))}, separators=(",", ":")
+            )
+        ),
+        '{"messages": [], "api_key": "@", "cut o',
+        '{\n  "password" : "@",\n  "cut o',
+        '{"secret": "@',
+        '{"body": "{\\"access_token\\": \\"@\\", \\"cut o',
+        "{'headers': {'x-api-key': '@'}, 'n': 1}",
+        "Client(model='m', api_key='@', max_tokens=5)",
+        "https://example.com/v1/models/m:generateContent?key=@&alt=sse",
+        "/callback?state=1&access_token=@#top",
+        "api_key=@&page=2",
+        "https://bucket.example.com/o?X-Amz-Expires=60&X-Amz-Signature=@",
+        "postgres://app:@@db.example.com/main",
+        "401 for url 'https://example.com/?api_key=@'. Try again.",
+        '{"url":"https://example.com/?token=@"}',
+        "The request had Authorization: Bearer @ and failed.",
+        '[["authorization","Bearer @"]]',
+        "export OPENAI_API_KEY=@ && run",
+    ],
+)
+@pytest.mark.parametrize("lead", ["", "x" * 100], ids=["first", "later"])
+def test_a_secret_in_text_goes_and_the_rest_stays(template, lead):
+    found = stored({"lead": lead, "text": template.replace("@", SECRET, 1)})
+    assert found == {"lead": lead, "text": template.replace("@", GONE, 1)}
+
+
+def test_a_secret_in_a_nested_value_leaves_the_other_types_alone():
+    value = {"raw": b"\x01", "deep": [{"auth": {"uid": b"\x02"}, "text": "t"}]}
+    (row,) = decode([otlp.request([otlp.span(1, 1, attributes={"v": value})])]).to_pylist()
+    assert row["attributes"] == [("v", '{"raw":"AQ==","deep":[{"auth":"[REDACTED]","text":"t"}]}')]
+    assert row["attribute_types"] == "j(yss)"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"max_tokens": 256, "usage": {"total_tokens": 7, "inputTokens": "3", "token": 17}}',
+        '{"logprobs": [{"token": "Hello123", "logprob": -0.10}], "eos_token": "</s>"}',
+        '[{"token": "Paris", "tag": "LOC"}]',
+        '{"properties": {"password": {"type": "string", "description": "Theirs"}}}',
+        '{"key": "/tool/search", "author": "Le Guin", "keywords": ["a"], "api_key": null}',
+        '{"has_password": true, "auth": "<redacted>", "secret": ""}',
+        '{"answer": "The secret: be kind. Your password: choose a long one."}',
+        'Write client = OpenAI(api_key="YOUR_KEY_HERE") or api_key=os.environ["KEY"].',
+        "Send the header Authorization: Bearer <token>. Bearer instruments are negotiable.",
+        "sorted(rows, key=len) and https://example.com:8080/a?monkey=1&max_tokens=5&q=a@b",
+        "Cookie: a small cake. Token: 5. 12:30:45 a=b==",
+    ],
+)
+def test_ordinary_content_stays_byte_for_byte(text):
+    assert stored({"text": text}) == {"text": text}
+
+
+def test_token_counts_and_sessions_are_no_secrets():
+    sent = {
+        "gen_ai.request.max_tokens": 256,
+        "gen_ai.usage.input_tokens": "25",
+        "llm.token_count.prompt": 25,
+        "time_to_first_token": 0.25,
+        "session.id": "s-1",
+    }
+    assert stored(sent) == {key: str(value) for key, value in sent.items()}
+
+
+def test_no_part_of_a_span_or_a_log_record_keeps_a_secret():
+    url = f"https://example.com/?key={SECRET}"
+    secrets = {"api_key": SECRET, "url": url}
+    pairs = otlp.key_values(secrets)
+    span = otlp.span(
+        *(1, 1, f"GET {url}", secrets),
+        error=f"403 from {url}",
+        events=[{"name": url, "attributes": pairs}],
+        links=[{"attributes": pairs}],
+    )
+    traces = samples.TracesData.FromString(otlp.request([span], resource=secrets))
+    traces.resource_spans[0].scope_spans[0].scope.attributes.extend(pairs)
+    logs = samples.logs(url, secrets, json.dumps(secrets), attributes=pairs)
+    for body, signal in ((traces.SerializeToString(), "traces"), (logs, "logs")):
+        rows = str(decode([body], signal=signal).to_pylist())
+        assert SECRET not in rows and rows.count(GONE) == body.count(SECRET.encode())
+
+
+fragments = st.sampled_from(
+    [
+        *("api_key", "Password", "token", "key", "sig", "x-", "max_", "value", "Bearer ", "ssn"),
+        *('"', "'", "\\", ":", "=", " ", "?", "&", "{", "}", ",", "://u:", "@", "é", "\n", SECRET),
+        *('{"auth":', '"token": "', "f(secret='", f"={SECRET}", f": {SECRET}"),
+    ]
+)
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.lists(fragments, max_size=8).map("".join), min_size=1, max_size=8), st.booleans()
+)
+def test_the_fast_scan_misses_nothing_that_the_slow_rule_would_take_out(texts, in_json):
+    texts = [json.dumps({"text": text}) if in_json else text for text in texts]
+    slow = Scrubber(credentials=True, keys=["ssn"], keep=[], patterns=[])
+    found = Redaction(keys=["ssn"]).texts(pa.array(texts)).to_pylist()
+    assert found == [slow.value(text) for text in texts]
+
+
+def test_a_secret_is_found_among_many_other_names_and_far_into_a_text():
+    text = json.dumps({**{f"name{n}": "x" * 10_000 for n in range(300)}, "password": "hunter2"})
+    assert json.loads(stored({"text": text})["text"])["password"] == GONE
+
+
+def test_users_keys_and_patterns():
+    redaction = Redaction(keys=["*email"], keep_keys=["cookie"], patterns=[r"\b\d{3}-\d{4}\b"])
+    sent = {
+        "user.email": "a@example.com",
+        "input": json.dumps({"workEmail": 5, "note": "Call\n555-0100", "n": "1555-01000"}),
+        "plain": "555-0100 or 555-0199",
+        "cookie": "oatmeal",
+        "password": "hunter2",
+    }
+    assert stored(sent, redaction) == {
+        "user.email": GONE,
+        "input": '{"workEmail":"[REDACTED]","note":"Call\\n[REDACTED]","n":"1555-01000"}',
+        "plain": f"{GONE} or {GONE}",
+        "cookie": "oatmeal",
+        "password": GONE,
+    }
+
+
+def test_credentials_can_be_kept():
+    sent = {"password": "hunter2", "url": f"/?key={SECRET}"}
+    assert stored(sent, Redaction(credentials=False)) == sent
+
+
+@pytest.mark.parametrize("name", CAPTURES)
+def test_without_content_capture_nothing_said_is_stored_but_the_numbers_are(name, store, tmp_path):
+    def facts(spans):
+        columns = [
+            "span_id",
+            "step",
+            "model",
+            "input_tokens",
+            "output_tokens",
+            "session_id",
+            "label",
+        ]
+        return spans.scan(columns).sort_by("span_id").to_pylist()
+
+    def text_of(opened):
+        tables = [
+            opened.spans.scan(["attributes", "events"]),
+            opened.logs.scan(["body", "attributes"]),
+        ]
+        return str([table.to_pylist() for table in tables])
+
+    import_files(store, capture_files(name), redaction=Redaction(capture_content=False))
+    whole = store.open(tmp_path / "whole", create=True)
+    import_files(whole, capture_files(name))
+    assert facts(store.spans) == facts(whole.spans)
+
+    rows = json.loads((TRACES / name / "expected.json").read_text())
+    said = [
+        text[:25]
+        for row in rows
+        if not row.get("error")  # Error messages are kept, and some quote the question.
+        for text in (row["input"], row["output"], *(row.get("context") or []))
+        if isinstance(text, str) and len(text) > 12
+    ]
+    with_content, without = text_of(whole), text_of(store)
+    assert any(text in with_content for text in said)
+    assert not [text for text in said if text in without]
