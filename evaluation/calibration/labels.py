@@ -17,8 +17,8 @@ from tracegrade.extractors import Selection, extract_rows
 from tracegrade.rows import Row
 from tracegrade.store import Store
 
-_WORDS = dict.fromkeys(("1", "1.0", "true", "yes", "pass", "good"), True)
-_WORDS |= dict.fromkeys(("0", "0.0", "false", "no", "fail", "bad"), False)
+_WORDS = dict.fromkeys(("true", "yes", "pass", "good"), True)
+_WORDS |= dict.fromkeys(("false", "no", "fail", "bad"), False)
 
 
 @dataclass
@@ -44,21 +44,31 @@ def read_labelled(file: str | Path, label_field: str = "label") -> list[Labelled
             label = row.extra[label_field] = row.reference.pop(label_field)
             row.reference = row.reference or None
         word = "" if label is None else jsontext.as_text(label).strip().lower()
-        if word and word not in _WORDS:
+        should_pass = _meaning(word)
+        if word and should_pass is None:
             raise UsageError(
-                f"{file}: the row {row.test_case_id!r} has the label {excerpt(label)!r}. "
-                "Write 1, true, yes or pass for a row that should pass; 0, false, no or fail."
+                f"{file}: row {len(labelled) + 1} ({excerpt(row.input, 30)!r}) has the label "
+                f"{excerpt(label)!r}. Write 1, true, yes or pass for a row that should pass, "
+                "0, false, no or fail for one that should not, or leave it empty."
             )
         source, group = (_own_field(row, name) for name in ("source", "group"))
         source = None if source is None else jsontext.as_text(source).strip()
         group = f"case {row.test_case_id}" if group in (None, "") else f"group {source} {group}"
-        labelled.append(Labelled(row, {None: _WORDS[word]} if word else {}, source, group))
+        labels: dict[str | None, bool] = {} if should_pass is None else {None: should_pass}
+        labelled.append(Labelled(row, labels, source, group))
     if not any(item.labels for item in labelled):
         raise UsageError(
             f"{file} has no labels. Give each row a `{label_field}` or a "
             f"`reference.{label_field}`: 1 if it should pass and 0 if not."
         )
     return labelled
+
+
+def _meaning(word: str) -> bool | None:
+    try:
+        return {1.0: True, 0.0: False}.get(float(word.replace(",", ".")))
+    except ValueError:
+        return _WORDS.get(word)
 
 
 def _own_field(row: Row, name: str) -> Any:
