@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from opentelemetry import logs
 from opentelemetry.sdk.logs import LoggerProvider
 from opentelemetry.sdk.trace import TracerProvider, sampling
 
@@ -64,6 +65,7 @@ def capture(sink: Sink) -> Iterator[Capture]:
         _replace(undo, Recording, "captures_content", True)
         provider = providers.connect()
         _record_everything(undo, provider)
+        _record_everything(undo, logs.get_logger_provider())
         _replace(undo, Recording, "tracer", provider.get_tracer(attributes.SCOPE))
         for provider_class in (TracerProvider, LoggerProvider):
             _replace(undo, provider_class, "__init__", _joining(undo, provider_class.__init__))
@@ -85,13 +87,17 @@ def _joining(undo: ExitStack, initialise: Callable[..., None]) -> Callable[..., 
     def initialise_and_join(provider: Any, *args: Any, **kwargs: Any) -> None:
         initialise(provider, *args, **kwargs)
         providers.join(provider)
-        if isinstance(provider, TracerProvider):
-            _record_everything(undo, provider)
+        _record_everything(undo, provider)
 
     return initialise_and_join
 
 
-def _record_everything(undo: ExitStack, provider: TracerProvider) -> None:
+def _record_everything(undo: ExitStack, provider: Any) -> None:
+    if isinstance(provider, TracerProvider | LoggerProvider):
+        _replace(undo, provider, "_disabled", False)
+    if not isinstance(provider, TracerProvider):
+        return
+
     def sample_with(sampler: sampling.Sampler) -> None:
         provider.sampler = sampler
         for tracer in list(provider._tracers.values()):
@@ -99,7 +105,6 @@ def _record_everything(undo: ExitStack, provider: TracerProvider) -> None:
 
     undo.callback(sample_with, provider.sampler)
     sample_with(sampling.ALWAYS_ON)
-    _replace(undo, provider, "_disabled", False)
     _replace(undo, provider._span_limits, "max_span_attribute_length", None)
 
 

@@ -1,7 +1,7 @@
 """What one `generate` decides between its model calls, whether it is sync or async."""
 
 import random
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypedDict
@@ -55,7 +55,7 @@ class GenerateOptions(TypedDict, total=False):
     retries: int
 
 
-Prompt = str | Iterable[str | Part | Mapping[str, Any]] | None
+Prompt = str | Sequence[str | Part | Mapping[str, Any]] | None
 
 
 class GenerationError(Exception):

@@ -1,7 +1,7 @@
 """Flows: the app's entry points, which commands can find by name and run on JSON values."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import AsyncIterable, Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -11,6 +11,7 @@ from tracegrade.errors import UnknownNameError, UsageError
 from tracegrade.parameters import Parameters, without_credentials
 from tracegrade.snapshots import jsonable
 from tracegrade.steps import Step
+from tracegrade.streams import Stream
 from tracegrade.tracing import traced
 
 if TYPE_CHECKING:
@@ -123,7 +124,8 @@ def _passed_on(chunk: Any, on_chunk: OnChunk | None) -> Any:
 
 
 def _output(result: Any, on_chunk: OnChunk | None) -> Any:
-    if not inspect.isgenerator(result):
+    result = iter(result) if isinstance(result, Stream) else result
+    if not isinstance(result, Iterator):
         return _json_value(result)
     chunks: list[Any] = []
     while True:
@@ -137,6 +139,6 @@ def _output(result: Any, on_chunk: OnChunk | None) -> Any:
 async def _async_output(result: Any, on_chunk: OnChunk | None) -> Any:
     while inspect.isawaitable(result):
         result = await result
-    if inspect.isasyncgen(result):
+    if isinstance(result, AsyncIterable):
         return step_formats.FLOW.whole([_passed_on(chunk, on_chunk) async for chunk in result])
     return _output(result, on_chunk)

@@ -12,6 +12,7 @@ from tracegrade.errors import UsageError
 from tracegrade.models import GenerateResponse, Model
 from tracegrade.models.base import StreamItem
 from tracegrade.models.response import OutputT
+from tracegrade.streams import Stream
 
 
 @overload
@@ -88,29 +89,19 @@ def generate_stream(
     return ResponseStream(Conversation(model, prompt, output, options))
 
 
-class ResponseStream(Generic[OutputT]):
+class ResponseStream(Stream, Generic[OutputT]):
     """The text of a reply as it comes. Leaving the loop early hangs up on the model."""
 
     def __init__(self, talk: Conversation) -> None:
+        super().__init__(
+            lambda: _converse(talk, streamed=True), lambda: _converse_async(talk, streamed=True)
+        )
         self._talk = talk
-        self._was_opened = False
-
-    def __iter__(self) -> Generator[str, None, None]:
-        return _converse(self._opened(), streamed=True)
-
-    def __aiter__(self) -> AsyncGenerator[str, None]:
-        return _converse_async(self._opened(), streamed=True)
 
     @property
     def response(self) -> GenerateResponse[OutputT]:
         """The whole reply, once the stream has been read to its end."""
         return _answer(self._talk)
-
-    def _opened(self) -> Conversation:
-        if self._was_opened:
-            raise UsageError("A stream can be read only once.")
-        self._was_opened = True
-        return self._talk
 
 
 def _answer(talk: Conversation) -> GenerateResponse[Any]:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from types import MethodDescriptorType
+from types import MethodDescriptorType, MethodType
 from typing import Any
 
 from tracegrade.credentials import is_secret_key
@@ -34,6 +34,9 @@ class Parameters:
         self.lone = None if is_variadic or by_name else only
         self._takes_only_lone = self.lone is not None and len(self.declared) == 1
 
+    def has(self, keyword: str) -> bool:
+        return any(p.name == keyword or p.kind is _Kind.VAR_KEYWORD for p in self.declared)
+
     def recorded(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The input of a call, without `self` and credentials, or NOTHING."""
         if self._takes_only_lone and args:
@@ -60,7 +63,7 @@ def without_credentials(arguments: Any) -> Any:
     return {name: value for name, value in arguments.items() if not is_secret_key(name)}
 
 
-_by_code: dict[tuple[int, type], tuple[object, Parameters]] = {}
+_by_code: dict[tuple[int, bool], tuple[object, Parameters]] = {}
 
 
 def parameters_of(function: Callable[..., Any]) -> Parameters:
@@ -70,7 +73,7 @@ def parameters_of(function: Callable[..., Any]) -> Parameters:
     code = getattr(plain, "__code__", None)
     if code is None:
         return Parameters(function)
-    key = (id(code), type(function))
+    key = (id(code), type(function) is MethodType)
     known = _by_code.get(key)
     if known is None:
         if len(_by_code) >= _MOST_REMEMBERED:

@@ -6,15 +6,16 @@ import datetime
 import enum
 import math
 import os
+import re
 from collections import deque
 from collections.abc import Iterator, Mapping, Set, ValuesView
-from itertools import islice
 from numbers import Integral, Number, Real
 from typing import Any
 from uuid import UUID
 
 from tracegrade import jsontext
-from tracegrade.credentials import is_secret_key
+from tracegrade.credentials import REDACTED, is_secret_key
+from tracegrade.documents import Document
 
 MAX_CHARACTERS = 16 * 2**20
 MAX_ITEMS = 200_000
@@ -22,6 +23,7 @@ MAX_DEPTH = 64
 CUT = "…[cut]"
 
 _MAX_REPR = 2000
+_KEY_IN_REPR = re.compile(r"""(?<![\w-])([\w-]+)['"]?\s?[=:]""")
 _SPELLED_BY_STR = ("ipaddress", "pydantic.networks", "pydantic.types")
 _MAX_INTEGER_BITS = 14_000  # Python reads no integer of more than 4,300 digits.
 
@@ -55,20 +57,23 @@ class Snapshot:
             return value
         if kind is int:
             return value if value.bit_length() < _MAX_INTEGER_BITS else math.inf * (value > 0 or -1)
-        if id(value) in self._enclosing:
+        enclosing, identity = self._enclosing, id(value)
+        if identity in enclosing:
             return "<circular reference>"
-        if len(self._enclosing) >= MAX_DEPTH:
+        if len(enclosing) >= MAX_DEPTH:
             return self._cut("")
-        self._enclosing.append(id(value))
+        enclosing.append(identity)
         try:
             if kind is list or kind is tuple:
                 return self._list(value)
-            return self._object(value) if kind is dict else self._other(value)
+            if kind is dict:
+                return self._object(value)
+            return self._document(value) if kind is Document else self._other(value)
         except Exception:
             # A property or __repr__ that raises, or a collection that another thread is changing.
             return f"<{kind.__name__}>"
         finally:
-            self._enclosing.pop()
+            enclosing.pop()
 
     def text(self, value: Any) -> str:
         """A value as JSON text."""
@@ -87,16 +92,26 @@ class Snapshot:
             copy.append(self.of(value))
         return copy
 
-    def _object(self, mapping: Mapping[Any, Any]) -> dict[str, Any]:
+    def _object(self, mapping: Mapping[Any, Any], keeps_secrets: bool = True) -> dict[str, Any]:
         copy: dict[str, Any] = {}
-        for key, value in list(islice(mapping.items(), max(self._items, 0) + 1)):
+        for key, value in mapping.items():
             if self._items <= 0:
                 copy[self._cut("")] = None
                 break
             if type(key) is not str or len(key) > _MAX_REPR:
                 key = jsontext.as_text(self.of(key))
-            if self._keeps_secrets or not is_secret_key(key):
+            if (keeps_secrets and self._keeps_secrets) or not is_secret_key(key):
                 copy[key] = self.of(value)
+        return copy
+
+    def _document(self, document: Document) -> dict[str, Any]:
+        copy = {"text": self.of(document.text)}
+        if document.metadata:
+            copy["metadata"] = self.of(document.metadata)
+        if document.id is not None:
+            copy["id"] = self.of(document.id)
+        if document.score is not None:
+            copy["score"] = self.of(document.score)
         return copy
 
     def _other(self, value: Any) -> Any:
@@ -111,8 +126,15 @@ class Snapshot:
             # A field that its author hid from repr() is as likely a secret as a bulk.
             shown = [field.name for field in dataclasses.fields(value) if field.repr]
             return self._object({name: getattr(value, name) for name in shown})
-        if isinstance(value, Mapping):
+        if isinstance(value, dict):
             return self._object(value)
+        if isinstance(value, Mapping):
+            # A web request is a mapping of its ASGI scope, in which headers are nameless bytes.
+            is_request = hasattr(kind, "headers")
+            return f"<{kind.__name__}>" if is_request else self._object(value, keeps_secrets=False)
+        if isinstance(value, tuple) and hasattr(kind, "_fields"):
+            named = zip(kind._fields, value, strict=True)
+            return self._list(REDACTED if is_secret_key(name) else item for name, item in named)
         if isinstance(value, list | tuple | Set | deque | ValuesView | range):
             return self._list(value)
         if isinstance(value, bytes | bytearray | memoryview):
@@ -131,7 +153,11 @@ class Snapshot:
         if isinstance(value, Iterator) or kind.__repr__ is object.__repr__:
             return f"<{kind.__name__}>"
         shown_as = repr(value)
-        return self.of(shown_as) if len(shown_as) <= _MAX_REPR else shown_as[:_MAX_REPR] + CUT
+        shown_as = shown_as if len(shown_as) <= _MAX_REPR else shown_as[:_MAX_REPR] + CUT
+        # In free text, no collector could tell a credential by its key any more.
+        if any(map(is_secret_key, _KEY_IN_REPR.findall(shown_as))):
+            return f"<{kind.__name__}>"
+        return self.of(shown_as)
 
     def _pydantic(self, model: Any) -> Any:
         try:

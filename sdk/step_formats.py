@@ -1,6 +1,6 @@
 """Which attributes hold the input and output of each kind of step."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set, ValuesView
 from typing import Any
 
 from tracegrade import attributes, jsontext
@@ -66,7 +66,10 @@ class _Retrieval(StepFormat):
     def output(self, value: Any, snapshot: Snapshot) -> Attributes:
         if isinstance(value, Mapping) and isinstance(value.get("documents"), list):
             value = value["documents"]
-        if not isinstance(value, list | tuple | set):
+            # Chroma gives one list for each of several queries.
+            if value and all(isinstance(found, list) for found in value):
+                value = [entry for found in value for entry in found]
+        if isinstance(value, str) or not isinstance(value, Sequence | Set | ValuesView):
             value = [] if value is None else [value]
         documents = []
         for entry in value:

@@ -107,9 +107,12 @@ class Step:
                 unwritten["error.type"] = type(error).__qualname__
                 self.output = NOTHING
                 _record_error(self.span, error)
-            if self.output is not NOTHING and Recording.captures_content:
+            if hasattr(type(self.output), "__next__"):
+                _add_warning(unwritten, "The output is an iterator, which was left unread.")
+            elif self.output is not NOTHING and Recording.captures_content:
                 self._record("output", self.output, unwritten)
-            self.span.set_attributes(unwritten)
+            for key, value in unwritten.items():
+                self.span.set_attribute(key, value)
             self.span.end()
         except Exception:
             logger.exception("Could not record a step.")

@@ -7,6 +7,7 @@ from opentelemetry import context as otel_context
 
 from tracegrade import scopes
 from tracegrade.calling import OwnedGenerator
+from tracegrade.errors import UsageError
 from tracegrade.snapshots import CUT, Snapshot
 from tracegrade.step_formats import StepFormat
 from tracegrade.steps import Step
@@ -100,3 +101,54 @@ async def traced_async_generator(
     except BaseException as error:
         stream.finish(error)
         raise
+
+
+class Waiting:
+    """Hands an open step to the work that continues it, and ends the step if that work is dropped
+    before it starts, as it then runs no code of its own."""
+
+    def __init__(self, step: Step) -> None:
+        self._step: Step | None = step
+
+    def __call__(self) -> Step:
+        step, self._step = self._step, None
+        assert step is not None
+        return step
+
+    def __del__(self) -> None:
+        if self._step:
+            self._step.finish(GeneratorExit())
+
+
+class Stream:
+    """Text that can be read once, with `for` or `async for`. A step that returns it stays open."""
+
+    def __init__(
+        self,
+        read: Callable[[], Generator[str, None, None]],
+        read_async: Callable[[], AsyncGenerator[str, None]],
+    ) -> None:
+        self._read, self._read_async = read, read_async
+        self._waiting: list[tuple[Waiting, StepFormat]] = []
+        self._was_opened = False
+
+    def keep_open(self, step: Step, step_format: StepFormat) -> None:
+        if self._was_opened:
+            step.finish()
+        else:
+            self._waiting.append((Waiting(step), step_format))
+
+    def __iter__(self) -> Generator[str, None, None]:
+        return self._opened(self._read, traced_generator)
+
+    def __aiter__(self) -> AsyncGenerator[str, None]:
+        return self._opened(self._read_async, traced_async_generator)
+
+    def _opened(self, read: Callable[[], Any], trace: Callable[..., Any]) -> Any:
+        if self._was_opened:
+            raise UsageError("A stream can be read only once.")
+        self._was_opened = True
+        source = read()
+        for start, step_format in self._waiting:
+            source = trace(start, step_format, source)
+        return source

@@ -6,23 +6,27 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from tracegrade import step_formats
 from tracegrade.calling import in_own_thread, is_async, name_of, run_to_completion
 from tracegrade.errors import UnknownNameError, UsageError
 from tracegrade.models import Message, Part, ToolDefinition, ToolRequest, ToolResponse
 from tracegrade.parameters import without_credentials
 from tracegrade.schemas import InvalidInputError, Signature
 from tracegrade.snapshots import jsonable
+from tracegrade.step_formats import TOOL
 from tracegrade.steps import Step
 from tracegrade.tracing import call_as_step, traced_as
 
 
 class _Tool:
     def __init__(self, function: Callable[..., Any]) -> None:
-        traced_name = traced_as(function, step_formats.TOOL)
+        traced_name = traced_as(function, TOOL)
         self.name = traced_name or name_of(function)
+        inner = getattr(function, "__wrapped__", None)
+        if traced_name and inner and not (inspect.ismethod(function) or traced_as(inner, TOOL)):
+            # Traced here instead, its span also gets the id of the model's request.
+            function = inner
         self.function = function
-        self.records_itself = traced_name is not None
+        self.records_itself = traced_as(function, TOOL) is not None
         if isinstance(function, partial):
             # What the app has filled in, such as a user's id, is not the model's to choose.
             signature = inspect.signature(function)
@@ -79,9 +83,9 @@ class Toolbox:
                 if tool.records_itself:
                     return tool.function(*args, **kwargs)
                 arguments = (tool.function, tuple(args), kwargs)
-                return call_as_step(call.name, step_formats.TOOL, shown, *arguments, identity)
+                return call_as_step(call.name, TOOL, shown, *arguments, identity)
             mistake = InvalidInputError(f"the tool {call.name}", problems)
-        Step(call.name, step_formats.TOOL, shown, extra=identity).finish(mistake)
+        Step(call.name, TOOL, shown, extra=identity).finish(mistake)
         return {"error": str(mistake)}
 
 

@@ -14,10 +14,11 @@ from tracegrade.calling import body_of, name_of
 from tracegrade.parameters import NOTHING, Parameters, parameters_of
 from tracegrade.step_formats import Attributes, StepFormat
 from tracegrade.steps import Step
-from tracegrade.streams import traced_async_generator, traced_generator
+from tracegrade.streams import Stream, Waiting, traced_async_generator, traced_generator
 
 P = ParamSpec("P")
 T = TypeVar("T")
+InputT = TypeVar("InputT")
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 _MARK = "__tracegrade_step__"
@@ -28,9 +29,24 @@ _STREAM_TRACERS: dict[type, Callable[..., Any]] = {
 }
 
 
-def run(name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    """Call a function as a named step. Await or iterate the result as you would without it."""
-    value = parameters_of(function).recorded(args, kwargs) if args or kwargs else NOTHING
+@overload
+def run(name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+@overload
+def run(name: str, function: Callable[[InputT], T] | Callable[[], T], /, input: InputT) -> T: ...
+def run(name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function as a named step. Await or iterate the result as you would without it.
+
+    As in Genkit, a lone `input` is recorded even if the function does not take it.
+    """
+    value = NOTHING
+    if args or kwargs:
+        parameters = parameters_of(function)
+        if not args and kwargs.keys() == {"input"} and not parameters.has("input"):
+            args, kwargs = (kwargs["input"],), {}
+        if len(args) == 1 and not kwargs and not parameters.declared:
+            value, args = args[0], ()
+        else:
+            value = parameters.recorded(args, kwargs)
     return call_as_step(name, step_formats.RUN, value, function, args, kwargs)
 
 
@@ -128,10 +144,10 @@ def _concluded(step: Step, step_format: StepFormat, result: Any) -> Any:
     """End the step with its result or, if that is work still to be done, when the work ends."""
     kind = type(result)
     if kind is CoroutineType or kind in _STREAM_TRACERS:
-        continued = _continued(lambda: step, step_format, result)
-        # Dropped before its first resumption, it would run no code that could end the span.
-        weakref.finalize(continued, step.finish, GeneratorExit()).atexit = False
-        return continued
+        return _continued(Waiting(step), step_format, result)
+    if isinstance(result, Stream):
+        result.keep_open(step, step_format)
+        return result
     if hasattr(kind, "add_done_callback") and hasattr(kind, "get_loop"):
         result.add_done_callback(functools.partial(_conclude_future, step))
         return result

@@ -79,7 +79,7 @@ class Backlog:
         # The app's threads write the first three counters, and the sender the rest.
         self._added = self._added_bytes = self._turned_away = 0
         self.sent = self._settled = self._settled_bytes = 0
-        self._gave_up_at = -1
+        self._gave_up_at, self._drops_summed_up = -1, 0
         self._next_log: dict[str, float] = {}
 
     @property
@@ -137,13 +137,13 @@ class Backlog:
 
     def drain(self, patience: float) -> None:
         """The last flush. A process has several ways out, but waits in vain only once."""
-        if self.pending <= 0 or self._gave_up_at == self._settled:
-            return
-        if not self.flush(patience, while_progressing=True):
+        is_worth_waiting = self.pending > 0 and self._gave_up_at != self._settled
+        if is_worth_waiting and not self.flush(patience, while_progressing=True):
             self._gave_up_at = self._settled
-            logger.warning("Exiting with %d %s undelivered.", self.pending, self._noun)
-        elif self.dropped:
-            logger.warning("%d %s were dropped in all.", self.dropped, self._noun)
+            logger.warning("Exiting with undelivered %s: %d.", self._noun, self.pending)
+        if self.dropped > self._drops_summed_up:
+            self._drops_summed_up = self.dropped
+            logger.warning("Dropped %s in all: %d.", self._noun, self.dropped)
 
     def close(self) -> None:
         self._is_closed = True

@@ -1,7 +1,7 @@
 """What a model is asked, in the shape of Genkit's GenerateRequest."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_validator
@@ -172,7 +172,7 @@ class GenerateRequest(_Shape):
 
 def build_request(
     *,
-    prompt: str | Iterable[str | Part | Mapping[str, Any]] | None = None,
+    prompt: str | Sequence[str | Part | Mapping[str, Any]] | None = None,
     system: str | None = None,
     messages: Iterable[Message | Mapping[str, Any]] | None = None,
     docs: Iterable[Any] | None = None,

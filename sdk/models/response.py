@@ -37,11 +37,11 @@ class GenerateResponse(Generic[OutputT]):
     model: str | None = None
     id: str | None = None
     #: The reply part by part, if it holds more than text and tool requests, such as reasoning.
-    parts: list[Part] | None = None
+    parts: list[Part] | None = field(default=None, repr=False)
     #: Set by `generate`: the reply parsed as its `output=` type.
     output: OutputT = None  # type: ignore[assignment]
     #: Set by `generate`: the conversation so far, this reply included, to pass to the next call.
-    messages: list[Message] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list, repr=False)
 
     @classmethod
     def of_parts(cls, parts: list[Part], **details: Any) -> "GenerateResponse":
