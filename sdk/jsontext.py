@@ -5,6 +5,8 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
+from tracegrade.errors import UsageError
+
 # An escaped backslash and a whole pair are matched first, so that only a lone half is captured.
 _LONE_SURROGATE = re.compile(
     r"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2}|[\ud800-\udfff])",
@@ -29,6 +31,18 @@ def parse_or_text(text: str) -> Any:
     try:
         return loads(text)
     except ValueError:
+        return text
+
+
+def typed_value(text: str | None, what: str) -> Any:
+    """What a person typed: JSON, or else plain text. What only begins like JSON is mistyped."""
+    try:
+        return None if text is None else loads(text)
+    except ValueError as error:
+        if text and text.lstrip().startswith(("{", "[")):
+            raise UsageError(
+                f"{what} is not valid JSON: {error}. To pass it as text, put it in double quotes."
+            ) from None
         return text
 
 
