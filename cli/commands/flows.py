@@ -223,6 +223,7 @@ def _headers(context: click.Context, option: click.Parameter, lines: list[str]) 
     type=click.IntRange(min=1),
     help="If the judge's calls in flight differ from the flow's.",
 )
+@click.option("--run-id", hidden=True)
 @_shared_options
 def eval_flow_command(
     flow: str | None,

@@ -102,7 +102,8 @@ class Draft:
     def next_version(self) -> tuple[Saved, list[Entry]]:
         """The entries that take the stored version to this one."""
         assert self.settings is not None
-        added, changed, entries = [], [], []
+        added: list[str] = []
+        changed, entries = [], []
         for case_id, example in self.examples.items():
             if example is self._unedited.get(case_id):
                 continue

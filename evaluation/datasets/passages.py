@@ -5,6 +5,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
+from typing import Any, cast
 
 from tracegrade.errors import UsageError
 from tracegrade.evaluation.files.text import open_text
@@ -81,11 +82,10 @@ def _pdf_text(path: Path) -> Text:
 
 def chunk(text: Text, size: int) -> list[Passage]:
     """Passages of at most `size` characters, cut between paragraphs or sentences if possible."""
-    import semchunk
+    from semchunk.semchunk import chunk as split
 
-    pieces, spans = semchunk.chunk(
-        _PAGE_BREAK.join(text.pages), size, len, memoize=False, offsets=True
-    )
+    whole = _PAGE_BREAK.join(text.pages)
+    pieces, spans = cast(Any, split(whole, size, len, memoize=False, offsets=True))
     page_ends = list(accumulate(len(page) + len(_PAGE_BREAK) for page in text.pages))
     return [
         Passage(piece, text.source, bisect_right(page_ends, start) + 1 if text.is_paged else None)

@@ -129,8 +129,8 @@ def eval_flow(
             target.name,
             loaded.source,
             labelled.label,
-            dataset and dataset.dataset_id,
-            dataset and dataset.version,
+            dataset.dataset_id if dataset else None,
+            dataset.version if dataset else None,
         )
         total = len(examples) * running.repeat
         evaluation = evaluate_rows(
@@ -144,7 +144,7 @@ def _chosen(
     flow: str | None, model: str | None, service: Service | None, loaded: Inputs
 ) -> tuple[str | None, str | None]:
     if flow and flow.startswith("/model/") and not model:
-        flow, model = None, flow.removeprefix("/model/")
+        model, flow = flow.removeprefix("/model/"), None
     if model and (flow or service):
         raise UsageError("Name a flow, --model or --url, not two of them.")
     if flow or model or service:
