@@ -95,17 +95,10 @@ def _joining(undo: ExitStack, initialise: Callable[..., None]) -> Callable[..., 
 def _record_everything(undo: ExitStack, provider: Any) -> None:
     if isinstance(provider, TracerProvider | LoggerProvider):
         _replace(undo, provider, "_disabled", False)
-    if not isinstance(provider, TracerProvider):
-        return
-
-    def sample_with(sampler: sampling.Sampler) -> None:
-        provider.sampler = sampler
-        for tracer in list(provider._tracers.values()):
-            tracer.sampler = sampler
-
-    undo.callback(sample_with, provider.sampler)
-    sample_with(sampling.ALWAYS_ON)
-    _replace(undo, provider._span_limits, "max_span_attribute_length", None)
+    if isinstance(provider, TracerProvider):
+        undo.callback(providers.set_on_all_tracers, provider, "sampler", provider.sampler)
+        providers.set_on_all_tracers(provider, "sampler", sampling.ALWAYS_ON)
+        _replace(undo, provider._span_limits, "max_span_attribute_length", None)
 
 
 def _is_not_about_overriding(record: logging.LogRecord) -> bool:

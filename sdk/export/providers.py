@@ -8,8 +8,10 @@ from opentelemetry import logs, trace
 from opentelemetry.sdk.logs import LoggerProvider
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
 from tracegrade import attributes
+from tracegrade.export.ids import PrivateIdGenerator
 from tracegrade.export.pipeline import GenAILogs, pipeline
 from tracegrade.steps import Recording
 
@@ -48,12 +50,20 @@ def join(provider: TracerProvider | LoggerProvider) -> None:
         provider.add_log_record_processor(GenAILogs(pipeline))
         return
     provider.add_span_processor(pipeline)
+    if type(provider.id_generator) is RandomIdGenerator:
+        set_on_all_tracers(provider, "id_generator", PrivateIdGenerator())
     # Instrumentors that flatten messages pass 128 attributes within a few turns, and the answer
     # is written last. A limit that somebody chose stays.
     limits = getattr(provider, "_span_limits", None)
     for name, variables in _LIMITS.items():
         if getattr(limits, name, None) == _STOCK_LIMIT and not os.environ.keys() & variables:
             setattr(limits, name, _OUR_LIMIT)
+
+
+def set_on_all_tracers(provider: TracerProvider, name: str, value: object) -> None:
+    """Each tracer copies its provider's settings when it is made."""
+    for owner in (provider, *getattr(provider, "_tracers", {}).values()):
+        setattr(owner, name, value)
 
 
 def _global_tracer_provider(service: str | None) -> TracerProvider:

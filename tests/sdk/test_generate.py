@@ -1,6 +1,7 @@
 import asyncio
 import functools
 import json
+import re
 import threading
 
 import pytest
@@ -197,11 +198,8 @@ def test_a_stream_that_is_left_early_is_recorded_in_part(recorded, server, caplo
     assert next(iter(tg.generate_stream(server.model, "?"))) == asyncio.run(read_one()) == "one"
     said = [s.json("gen_ai.output.messages")[0]["parts"][0]["content"] for s in recorded().spans]
     assert said == ["one", "one"] and all(span.warning for span in recorded().spans)
-    assert not [
-        record
-        for record in caplog.records
-        if "already running" in record.getMessage() + str(record.exc_info)
-    ]
+    # The HTTP client's own generators may collide as the loop closes them, but ours must not.
+    assert not re.search("_converse|_reply|astream|generate_content", caplog.text)
 
 
 def _returns(request):

@@ -2,6 +2,7 @@ import asyncio
 import functools
 import gc
 import inspect
+import random
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -242,6 +243,15 @@ def test_a_block_can_be_a_retrieval_or_a_tool(recorded):
     assert recorded().one("add").json("gen_ai.tool.call.result") == 2
     with pytest.raises(UnknownNameError, match="'retrieve'"):
         tg.step("x", kind="retriever")
+
+
+def test_an_app_that_seeds_its_random_numbers_keeps_them_and_gets_distinct_ids(recorded):
+    drawn = set()
+    for _ in range(3):
+        random.seed(0)
+        drawn.add(tg.run("draw", random.random))
+    assert drawn == {random.Random(0).random()}
+    assert len({span.trace_id for span in recorded().spans}) == 3
 
 
 def test_decorated_functions_keep_their_kind_and_signature():
