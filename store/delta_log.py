@@ -84,6 +84,7 @@ class DeltaLog:
         self._snapshot = Snapshot()
         self._last_entry = b""
         self._anchor: _Anchor | None = None
+        self._was_absent = False
         self._complete_metadata: object = None
 
     @property
@@ -155,13 +156,16 @@ class DeltaLog:
     def _load(self) -> None:
         """Start again from the newest checkpoint, and again if a clean-up overtakes us."""
         self._anchor = None
+        if self._was_absent and self._snapshot.version < 0 and not self._table_folder.names():
+            return
+        self._was_absent = False
         for _ in range(_LOAD_ATTEMPTS):
             names = sorted(self.folder.names(), reverse=True)
             last = next((int(name[:20]) for name in names if name[:20].isdecimal()), None)
             if last is None:
                 if any(map(stamp_of, self._table_folder.names())):
                     continue
-                self._snapshot = Snapshot()
+                self._snapshot, self._was_absent = Snapshot(), True
                 return
             first = next(filter(None, map(checkpoints.version_of, names)), 0)
             if (entry := self._entry(first)) is None:

@@ -65,7 +65,7 @@ def delete_traces(
         chosen.append(_old_traces(store, old))
         untraced.append(old[store.logs])
     ids = functools.reduce(lambda some, more: some.filter(pc.is_in(some, more)), chosen)
-    ids = pa.concat_arrays([ids, _evaluations_of(store, ids)]).unique()
+    ids = _with_copies(store, ids.unique())
     traces = len(_traces(store, _TRACE.isin(ids)))
 
     # Spans go last: while they are there, an interrupted deletion can be run again.
@@ -132,18 +132,35 @@ def _old_traces(store: Store, old: dict[Table, pc.Expression]) -> pa.Array:
     return ids.filter(pc.invert(pc.is_in(ids, goes_on)))
 
 
-def _evaluations_of(store: Store, ids: pa.Array) -> pa.Array:
-    """Evaluators' traces that mention these traces, and so hold the content that they graded."""
+def _with_copies(store: Store, ids: pa.Array) -> pa.Array:
+    """Adds the traces that reran or graded these, and so hold their content; and theirs in turn."""
+    if not len(ids):
+        return ids
+    copies, originals = (pa.array(side, pa.string()) for side in _mentions(store))
+    while True:
+        more = pa.concat_arrays([ids, copies.filter(pc.is_in(originals, ids))]).unique()
+        if len(more) == len(ids):
+            return ids
+        ids = more
+
+
+def _mentions(store: Store) -> tuple[list[str], list[str]]:
+    """Traces that were made from others, and beside each, one that it names."""
     graders = _traces(store, pc.field("origin") == attributes.ORIGIN_EVALUATOR)
-    graders_ids, mentioned = [], []
-    for table in (store.open_spans, store.spans) if len(graders) and len(ids) else ():
-        for batch in table.batches(["trace_id", "attributes", "links"], _TRACE.isin(graders)):
+    sources = pc.map_lookup(pc.field("attributes"), pa.scalar(attributes.SOURCE_TRACES), "first")
+    is_grader, was_run = _TRACE.isin(graders), pc.field("imported")
+    copies: list[str] = []
+    originals: list[str] = []
+    for table in (store.open_spans, store.spans):
+        # Attributes are slow to read, so the files that may have such spans are found first.
+        files = list(table.matches(table.snapshot().files, is_grader | was_run))
+        where = is_grader | (was_run & sources.is_valid())
+        for batch in table.batches(["trace_id", "attributes", "links"], where, files):
             for span in batch.to_pylist():
-                found = set(_TRACE_ID.findall(str([span["attributes"], span["links"]])))
-                mentioned += found
-                graders_ids += [span["trace_id"]] * len(found)
-    is_erased = pc.is_in(pa.array(mentioned, pa.string()), ids)
-    return pa.array(graders_ids, pa.string()).filter(is_erased)
+                named = set(_TRACE_ID.findall(str([span["attributes"], span["links"]])))
+                originals += named
+                copies += [span["trace_id"]] * len(named)
+    return copies, originals
 
 
 def _naming(table: Table, column: str, ids: pa.Array) -> pc.Expression:

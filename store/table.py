@@ -58,10 +58,13 @@ class Table:
                 self.raise_unless_swept(error, snapshot)
 
     def batches(
-        self, columns: Sequence[str] | None = None, where: pc.Expression | None = None
+        self,
+        columns: Sequence[str] | None = None,
+        where: pc.Expression | None = None,
+        files: Sequence[DataFile] | None = None,
     ) -> Iterator[pa.RecordBatch]:
-        """Like `scan`, in bounded memory."""
-        scanner = self.dataset(self.snapshot().files).scanner(
+        """Like `scan`, in bounded memory; of the latest commit's files unless others are given."""
+        scanner = self.dataset(self.snapshot().files if files is None else files).scanner(
             columns and list(columns),
             where,
             batch_size=4096,

@@ -144,6 +144,16 @@ def test_an_evaluators_trace_goes_with_the_trace_that_it_graded(store):
     assert trace_numbers(store.spans) == [8, 8]
 
 
+def test_reruns_of_a_trace_go_with_it_and_so_do_their_scored_rows(store):
+    store.add_spans(traces([1, 2], name=SECRET))
+    for rerun, source in [(11, 1), (12, 2), (21, 11)]:
+        made_from = {"tracegrade.source_traces": f"{FIRST} {otlp.trace_hex(source)}"}
+        store.add_spans(traces([rerun], attributes=made_from))
+    copy_into_every_linked_table(store, otlp.trace_hex(21), SECRET)
+    assert delete_traces(store, trace_ids=[otlp.trace_hex(1)]).rows["results"] == 1
+    assert trace_numbers(store.spans) == [2, 12]
+
+
 def test_copies_go_even_after_retention_has_taken_the_spans(store):
     copy_into_every_linked_table(store, FIRST, SECRET)
     delete_traces(store, trace_ids=[FIRST])
