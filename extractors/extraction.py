@@ -6,6 +6,7 @@ from typing import Any
 from tracegrade import attributes
 from tracegrade.configfile import validate
 from tracegrade.dialects import Span
+from tracegrade.errors import UnknownNameError
 from tracegrade.extractors import names, planning, steps
 from tracegrade.extractors.config import FlowExtractors, Source, sources_by_flow
 from tracegrade.extractors.picking import Picker, is_worth_a_row
@@ -53,7 +54,7 @@ class Extraction:
         self._reader, self._selection = reader, selection
         self._picker = Picker(selection)
         self._sources = {flow: _loaded(fields) for flow, fields in sources.items()}
-        self._traces = planning.plan(reader.connection, selection, self.tally)
+        self._chunks = planning.plan(reader.connection, selection, self.tally)
         if not self.tally.traces:
             self._check_names()
         elif not selection.is_live:
@@ -68,9 +69,8 @@ class Extraction:
 
     def _read(self) -> Iterator[list[Row]]:
         tally, most = self.tally, self._selection.max_rows
-        chunks = planning.chunks(self._traces, most and most + 1)
         with self._reader.connection:
-            loads = self._reader.read_ahead(chunks, with_usage=True)
+            loads = self._reader.read_ahead(self._chunks, with_usage=True)
             try:
                 for batch in (batch for loaded in loads for batch in self._batches_of(loaded)):
                     if most and tally.rows + len(batch) > most:
@@ -153,8 +153,14 @@ class Extraction:
         return []
 
     def _check_names(self) -> None:
-        if not self.tally.waiting and not self._selection.is_live:
+        if self._selection.is_live:
+            return
+        try:
             names.check_selection(self._reader, self._selection)
+        except UnknownNameError as error:
+            # The name may be on a span that is still on its way, unless it looks mistyped.
+            if not self.tally.waiting or "Did you mean" in str(error):
+                raise
 
 
 def _test_case_id(run: Trace, case: Span | None, taken: set[str]) -> str:

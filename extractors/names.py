@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from tracegrade.dialects import added_dialects
 from tracegrade.errors import UnknownNameError, UsageError
 from tracegrade.extractors.config import Source
+from tracegrade.extractors.picking import is_worth_a_row
 from tracegrade.extractors.planning import has_label, is_named
 from tracegrade.extractors.reading import Reader
 from tracegrade.extractors.selection import Selection, Tally
@@ -17,14 +18,14 @@ _MOST_NAMES = 5000
 def check_selection(reader: Reader, selection: Selection) -> None:
     """Find out why a selection gave nothing, which is no error if all its names exist."""
     if (flow := selection.flow) is not None:
-        flows = _commonest(reader, "flow", "all_traces")
-        if flow not in flows and not _has_run(reader, flow):
-            if _exists(reader, is_named(flow)):
+        is_stored = _exists(reader, is_named(flow))
+        if not ((is_stored or added_dialects()) and _has_run(reader, flow)):
+            if is_stored:
                 raise UsageError(
                     f"{flow!r} only runs inside other flows. For a row of each such run, "
                     f"write --step {flow!r}."
                 )
-            raise UnknownNameError("flow", flow, flows)
+            raise UnknownNameError("flow", flow, _flow_names(reader))
     if (label := selection.label) is not None and not _has_label(reader, label):
         labels = [*_commonest(reader, "label"), *_commonest(reader, "resource_label")]
         raise UnknownNameError("label", label, labels)
@@ -57,7 +58,11 @@ def check_sources(
 def _check_step(reader: Reader, step: str, flow: str | None) -> None:
     of_flow = "true"
     if flow is not None:
-        of_flow = f"trace_id IN (SELECT trace_id FROM stored.spans WHERE {is_named(flow)})"
+        runs_of_flow = f"SELECT trace_id FROM stored.spans WHERE {is_named(flow)}"
+        # Nearly always, the first few runs settle it without a pass over the whole store.
+        if _exists(reader, f"{is_named(step)} AND trace_id IN ({runs_of_flow} LIMIT 1000)"):
+            return
+        of_flow = f"trace_id IN ({runs_of_flow})"
     if _exists(reader, f"{is_named(step)} AND {of_flow}"):
         return
     # The user's dialects may name spans otherwise than the store does.
@@ -69,8 +74,15 @@ def _check_step(reader: Reader, step: str, flow: str | None) -> None:
     raise UnknownNameError("step", step, names, where=f"in the flow {flow!r}" if flow else "")
 
 
+def _flow_names(reader: Reader) -> list[str]:
+    """Flows, and the top spans of the newest traces that would give a row."""
+    recent = [run.name for run in recent_runs(reader, Selection()) if is_worth_a_row(run, {})]
+    return recent + _commonest(reader, "flow")
+
+
 def _has_run(reader: Reader, flow: str) -> bool:
-    return any(recent_runs(reader, Selection(flow)))
+    tally = Tally()
+    return any(recent_runs(reader, Selection(flow), tally=tally)) or tally.not_traffic > 0
 
 
 def _has_label(reader: Reader, label: str) -> bool:

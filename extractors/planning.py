@@ -19,6 +19,9 @@ from tracegrade.store.sql.text import literal
 
 #: A chunk is all of the traces that is in memory at once, beside the next being read.
 CHUNK_BYTES = 40 << 20
+_PLANNING_MEMORY = "200MB"
+#: So many traces of the plan are fetched at a time.
+_PAGE = 1 << 16
 _SPAN_OVERHEAD_BYTES = 700
 _LOG_RECORD_BYTES = 3000
 
@@ -56,34 +59,60 @@ def has_label(label: str) -> str:
     return f"(label = {literal(label)} OR resource_label = {literal(label)})"
 
 
-def plan(connection: duckdb.DuckDBPyConnection, selection: Selection, tally: Tally) -> pa.Table:
-    """The traces that may give rows, in the order of the rows. Counts those that may not."""
-    with connection.cursor() as cursor:
-        query = _query(cursor, selection)
-        try:
-            traces = cursor.sql(query).to_arrow_table()
-        except duckdb.Error as error:
-            if not selection.where or isinstance(error, duckdb.IOException):
-                raise
-            raise UsageError(_explain(cursor, selection.where, error)) from None
-    tally.not_traffic = pc.sum(pc.invert(traces["is_traffic"]), min_count=0).as_py()
-    is_waiting = pc.and_not(traces["is_traffic"], traces["is_ready"])
-    tally.waiting = traces["trace_id"].filter(is_waiting).to_pylist()
-    traces = traces.filter(pc.and_(traces["is_traffic"], traces["is_ready"]))
-    tally.traces = len(traces)
-    direction = "descending" if selection.max_rows else "ascending"
-    return traces.sort_by([("first_span", direction), ("trace_id", direction)])
+def plan(
+    connection: duckdb.DuckDBPyConnection, selection: Selection, tally: Tally
+) -> Iterator[Chunk]:
+    """The traces that may give rows, in the order of the rows. Counts them, and those left out."""
+    cursor = connection.cursor()
+    direction = "DESC" if selection.max_rows else "ASC"
+    order = f"is_traffic AND is_ready DESC, first_span {direction}, trace_id {direction}"
+    query = f"CREATE TEMP TABLE planned AS {_query(cursor, selection)} ORDER BY {order}"
+    try:
+        _in_bounded_memory(cursor, query)
+    except duckdb.Error as error:
+        if not selection.where or isinstance(error, duckdb.IOException):
+            raise
+        raise UsageError(_explain(cursor, selection.where, error)) from None
+    ((tally.traces, tally.not_traffic, waiting),) = cursor.execute(
+        """
+        SELECT
+            count(*) FILTER (is_traffic AND is_ready),
+            count(*) FILTER (NOT is_traffic),
+            list(trace_id) FILTER (is_traffic AND NOT is_ready)
+        FROM planned
+        """
+    ).fetchall()
+    tally.waiting = waiting or []
+    # A reader who wants few rows gets small chunks, which double if those were not enough.
+    return _chunks(cursor, tally.traces, selection.max_rows + 1 if selection.max_rows else _PAGE)
 
 
-def chunks(traces: pa.Table, first_count: int | None = None) -> Iterator[Chunk]:
-    """With `first_count`, they begin that small and double, for a reader who may stop early."""
-    ends = np.cumsum(traces["bytes"].to_numpy())
-    start, most = 0, first_count or len(traces)
-    while start < len(traces):
-        fitting = np.searchsorted(ends, (ends[start - 1] if start else 0) + CHUNK_BYTES, "right")
-        part = traces.slice(start, min(most, max(1, int(fitting) - start)))
-        yield Chunk(part["trace_id"].combine_chunks(), _range(part, "span"), _range(part, "log"))
-        start, most = start + len(part), min(most * 2, len(traces))
+def _in_bounded_memory(cursor: duckdb.DuckDBPyConnection, query: str) -> None:
+    """There is an entry for every trace, so in a large store most of them must wait on disk."""
+    cursor.execute(f"SET memory_limit = '{_PLANNING_MEMORY}'")
+    try:
+        cursor.execute(query)
+    except duckdb.OutOfMemoryException:  # Some of what --where may ask for cannot spill.
+        cursor.execute("RESET memory_limit")
+        cursor.execute(query)
+    finally:
+        cursor.execute("RESET memory_limit")
+
+
+def _chunks(cursor: duckdb.DuckDBPyConnection, count: int, most: int) -> Iterator[Chunk]:
+    start = 0
+    while start < count:
+        among_rows = f"rowid >= {start} AND rowid < {min(start + _PAGE, count)}"
+        page = cursor.sql(f"FROM planned WHERE {among_rows} ORDER BY rowid").to_arrow_table()
+        while len(page):
+            fitting = int(
+                np.searchsorted(np.cumsum(page["bytes"].to_numpy()), CHUNK_BYTES, "right")
+            )
+            part = page.slice(0, min(most, max(1, fitting)))
+            yield Chunk(
+                part["trace_id"].combine_chunks(), _range(part, "span"), _range(part, "log")
+            )
+            page, start, most = page.slice(len(part)), start + len(part), min(most * 2, _PAGE)
 
 
 def _range(traces: pa.Table, of: str) -> tuple[int, int] | None:

@@ -35,10 +35,12 @@ class Survey:
     steps: list[StepSummary]
 
 
-def recent_runs(reader: Reader, selection: Selection, most: int = SAMPLE) -> Iterator[Trace]:
-    traces = planning.plan(reader.connection, replace(selection, max_rows=most), Tally())
+def recent_runs(
+    reader: Reader, selection: Selection, most: int = SAMPLE, tally: Tally | None = None
+) -> Iterator[Trace]:
+    chunks = planning.plan(reader.connection, replace(selection, max_rows=most), tally or Tally())
     picker = Picker(selection)
-    loads = reader.read_ahead(planning.chunks(traces, most), with_usage=False)
+    loads = reader.read_ahead(chunks, with_usage=False)
     runs = (run for loaded in loads for trace in loaded.traces() for run in picker.runs(trace))
     return itertools.islice(runs, most)
 

@@ -134,3 +134,13 @@ def test_a_remote_parent_or_the_flows_name_ends_the_wait():
     store = store_of([remote, local], imported=False)
     assert [(row.input, row.warnings) for row in rows_of(store)] == [(1, [])]
     assert inputs(store, flow="qa") == [1, 2]
+
+
+def test_a_flow_that_only_eval_flow_ran_is_no_mistake():
+    assert rows_of(numbered(1, tracegrade__origin="eval_flow"), flow="qa") == []
+
+
+def test_a_mistyped_flow_is_named_while_traffic_is_coming_in():
+    store = store_of([*numbered(1), span(2, 2, "chat", chat(), parent=1)], imported=False)
+    with pytest.raises(UsageError, match="Did you mean 'qa'"):
+        rows_of(store, flow="Qa")
