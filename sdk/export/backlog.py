@@ -41,6 +41,10 @@ class TryLaterError(Exception):
         self.delay = delay
 
 
+class UnreachableError(TryLaterError):
+    """Nothing answered at all."""
+
+
 class TooLargeError(Exception):
     """The receiver may take the same records in smaller requests."""
 
@@ -61,11 +65,12 @@ class Batching:
 
 
 class Backlog:
-    """`send` delivers one request. Any exception but the three above drops it for good."""
+    """`send` delivers one request. Any exception but those above drops it for good."""
 
     def __init__(self, noun: str, send: Callable[[bytes], None], batching: Batching) -> None:
         self._noun, self._send, self._batching = noun, send, batching
-        self.has_delivered = False
+        #: None until the first try has had its outcome.
+        self._was_ever_reached: bool | None = None
         self.reset()
 
     def reset(self) -> None:
@@ -135,10 +140,10 @@ class Backlog:
             self._waiters.discard(progress)
         return True
 
-    def drain(self, patience: float) -> None:
+    def drain(self, patience: float, if_never_reached: float) -> None:
         """The last flush. A process has several ways out, but waits in vain only once."""
         is_worth_waiting = self.pending > 0 and self._gave_up_at != self._settled
-        if is_worth_waiting and not self.flush(patience, while_progressing=True):
+        if is_worth_waiting and not self._outwait(patience, min(patience, if_never_reached)):
             self._gave_up_at = self._settled
             logger.warning("Exiting with undelivered %s: %d.", self._noun, self.pending)
         if self.dropped > self._drops_summed_up:
@@ -148,6 +153,13 @@ class Backlog:
     def close(self) -> None:
         self._is_closed = True
         self._wakeups.put(None)
+
+    def _outwait(self, patience: float, at_first: float) -> bool:
+        if self.flush(at_first, while_progressing=True):
+            return True
+        # A slow collector is worth the whole wait, and one that was never there is not.
+        is_hopeful = self._was_ever_reached is not False and patience > at_first
+        return is_hopeful and self.flush(patience - at_first, while_progressing=True)
 
     def _work(self) -> None:
         while not self._is_closed:
@@ -198,12 +210,13 @@ class Backlog:
                 # An instrumented HTTP client would make a span of each delivery, without end.
                 with uninstrumented():
                     self._send(body)
-                self.has_delivered = True
+                self._was_ever_reached = True
                 return
             except TryLaterError as error:
                 if self._is_closed:
                     raise
                 self._log("retry", "Cannot deliver %s yet, and will retry: %s", self._noun, error)
+                self._was_ever_reached = self._was_ever_reached or type(error) is TryLaterError
                 asked = error.delay
             if asked:
                 time.sleep(min(asked, _LONGEST_ASKED_PAUSE_S))

@@ -10,7 +10,7 @@ import grpc
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 
-from tracegrade.export.backlog import TooLargeError, TryLaterError
+from tracegrade.export.backlog import TooLargeError, TryLaterError, UnreachableError
 from tracegrade.export.destination import Destination
 from tracegrade.export.replies import check_accepted
 
@@ -50,6 +50,8 @@ class GrpcSender:
         except grpc.RpcError as error:
             code, delay = error.code().name, _asked_delay(error)
             reason = f"{self._target} answered {code}: {error.details()}"
+            if code == "UNAVAILABLE" and delay is None:
+                raise UnreachableError(reason) from None
             if code in _RETRYABLE or (code == "RESOURCE_EXHAUSTED" and delay is not None):
                 raise TryLaterError(reason, delay) from None
             raise (TooLargeError if code == "RESOURCE_EXHAUSTED" else ValueError)(reason) from None

@@ -9,7 +9,7 @@ import requests
 from google.protobuf.message import DecodeError
 from google.rpc.status_pb2 import Status
 
-from tracegrade.export.backlog import TooLargeError, TryLaterError
+from tracegrade.export.backlog import TooLargeError, TryLaterError, UnreachableError
 from tracegrade.export.destination import Destination
 from tracegrade.export.replies import check_accepted
 from tracegrade.retry_after import seconds_to_wait
@@ -48,7 +48,8 @@ class HttpSender:
         except requests.exceptions.InvalidHeader:
             raise ValueError("a header for the collector holds a line break") from None
         except _BROKEN_CONNECTION as error:
-            raise TryLaterError(f"{self._name} does not answer ({type(error).__name__})") from None
+            reason = f"{self._name} does not answer ({type(error).__name__})"
+            raise UnreachableError(reason) from None
         if 200 <= reply.status_code < 300:
             return check_accepted(reply.content)
         reason = f"{self._name} answered {reply.status_code} {_explanation(reply)}"

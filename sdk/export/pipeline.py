@@ -104,14 +104,12 @@ class Pipeline(SpanProcessor):
     def drain(self, on_sigterm: bool = False) -> None:
         # Once the interpreter is finalising, the sender's thread no longer runs.
         if self.network and not sys.is_finalizing():
-            was_reached = on_sigterm or self.network.spans.has_delivered
-            patience = self.exit_timeout
-            if patience is None:
-                patience = _PATIENCE_S if was_reached else _PATIENCE_WITH_NO_COLLECTOR_S
+            patience = _PATIENCE_S if self.exit_timeout is None else self.exit_timeout
+            may_hurry = self.exit_timeout is None and not on_sigterm
             deadline = time.monotonic() + patience
             for backlog in (self.network.spans, self.network.logs):
-                left = deadline - time.monotonic()
-                backlog.drain(max(left, min(patience, _LEAST_PATIENCE_S)))
+                left = max(deadline - time.monotonic(), min(patience, _LEAST_PATIENCE_S))
+                backlog.drain(left, _PATIENCE_WITH_NO_COLLECTOR_S if may_hurry else left)
 
     def drain_at_exit(self, on_sigterm: bool) -> None:
         self.drain(on_sigterm)

@@ -1,4 +1,5 @@
 import signal
+import time
 
 import pytest
 
@@ -123,3 +124,9 @@ def test_bare_forks(receiver, run_app):
     """
     run_app(script, **NEVER_BY_ITSELF)
     assert names(receiver) == ["after", "before", "child"]
+
+
+def test_a_slow_first_answer_is_waited_for(receiver, run_app):
+    receiver.refuse = lambda request: time.sleep(2.5)
+    assert run_app('tg.init()\ntg.run("a", int)').stderr == ""
+    assert names(receiver) == ["a"]
