@@ -140,7 +140,10 @@ def _facts(spans: pa.RecordBatch, index: _Index) -> pa.RecordBatch:
         for one, rows in groups
         for of_kind, keys in one.names.items()
     )
-    step_name = pc.coalesce(own.text(names), spans["name"].cast(pa.string()), "")
+    step_name = spans["name"].cast(pa.string())
+    if names is not None:
+        step_name = pc.coalesce(own.text(names), step_name)
+    is_partial = places("partial_usage")
     origin = pc.coalesce(*(anywhere(lookup, [attributes.ORIGIN]) for lookup in (own, resource)))
     if (is_evaluator := kind == _KIND["evaluator"]).any():
         # An evaluator that runs inside a request does not stop the request being traffic.
@@ -159,7 +162,9 @@ def _facts(spans: pa.RecordBatch, index: _Index) -> pa.RecordBatch:
         "resource_session_id": anywhere(resource, [attributes.SESSION]),
         "origin": origin,
         **_call_facts(own, {fact: places(fact) for fact in _CALL_FACTS}),
-        "partial_usage": pc.if_else(own.text(places("partial_usage")).is_valid(), True, None),
+        "partial_usage": pa.nulls(len(kind), pa.bool_())
+        if is_partial is None
+        else pa.array(is_partial != ABSENT, mask=is_partial == ABSENT),
         "is_model_call": pa.array(is_call),
         "attribute_bytes": pa.array(own.byte_counts()),
     }
@@ -215,6 +220,6 @@ def _tokens(
     # No call uses nothing: zeros are how some libraries say that they do not know.
     is_unknown = (sent <= 0) & (made <= 0)
     return {
-        name: pa.array(counts, mask=is_unknown | (counts == ABSENT))
+        name: pa.array(counts, pa.int64(), mask=is_unknown | (counts == ABSENT))
         for name, counts in zip(_COUNTS, (sent, made, read, written), strict=False)
     }

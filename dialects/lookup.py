@@ -16,6 +16,10 @@ Places: TypeAlias = NDArray[np.int64]
 
 ABSENT = -1
 
+_COUNT = r'^[" ]?(?P<digits>\d{1,15})(?:\.0*)?[" ]?$'
+# Larger ones are garbage, and would overflow sums.
+_LARGEST_COUNT = 10**12
+
 
 class Wanted:
     """The keys to look for."""
@@ -76,21 +80,27 @@ class Lookup:
         if places is None:
             return pa.nulls(self._size, pa.string())
         stored = len(self._values)
-        is_parsed = places >= stored
-        text = self._values.take(pa.array(places, mask=(places == ABSENT) | is_parsed))
-        if is_parsed.any():
-            parsed = pa.array(self._from_json, text.type)
-            text = pc.coalesce(text, parsed.take(pa.array(places - stored, mask=~is_parsed)))
-        return text.cast(pa.string())
+        if not self._from_json:
+            return _taken(self._values, places, places == ABSENT)
+        parsed = pa.array(self._from_json, pa.string())
+        return pc.coalesce(
+            _taken(self._values, places, (places == ABSENT) | (places >= stored)),
+            _taken(parsed, places - stored, places < stored),
+        )
 
     def counts(self, places: Places | None) -> Places:
         """Whole numbers, however they were typed. ABSENT where there is none."""
-        if places is None:
-            return np.full(self._size, ABSENT, np.int64)
-        spellings = self.text(places).dictionary_encode()
-        digits = pc.extract_regex(spellings.dictionary, r'^[" ]?(?P<n>\d{1,15})(?:\.0*)?[" ]?$')
-        numbers = pc.struct_field(digits, 0).cast(pa.int64())
-        return numbers.take(spellings.indices).fill_null(ABSENT).to_numpy().copy()
+        counts = np.full(self._size, ABSENT, np.int64)
+        if places is not None:
+            rows = np.flatnonzero(places != ABSENT)
+            text = self.text(places[rows])
+            try:
+                counts[rows] = text.cast(pa.int64()).to_numpy()
+            except pa.ArrowInvalid:
+                digits = pc.struct_field(pc.extract_regex(text, _COUNT), 0)
+                counts[rows] = digits.cast(pa.int64()).fill_null(ABSENT).to_numpy()
+            counts[(counts < 0) | (counts > _LARGEST_COUNT)] = ABSENT
+        return counts
 
     def _inside(self, places: Places, path: Sequence[str]) -> list[int]:
         """Places for what `path` leads to. Only spans that keep a fact in JSON come this way."""
@@ -111,6 +121,11 @@ class Lookup:
         return found
 
 
+def _taken(text: pa.Array, places: Places, is_absent: Mask) -> pa.Array:
+    taken = text.take(pa.array(places, mask=is_absent))
+    return taken if taken.type == pa.string() else taken.cast(pa.string())
+
+
 def flatten(maps: pa.MapArray) -> tuple[Places, pa.Array, pa.Array]:
     """Where each map begins, and the keys and values of all of them. It may be a slice."""
     offsets = maps.offsets.to_numpy() if len(maps) else np.zeros(1, np.int64)
@@ -122,5 +137,5 @@ def value_offsets(text: pa.Array) -> Places:
     """Where each string begins in the array's data buffer, and where the last one ends."""
     if not len(text):
         return np.zeros(1, np.int64)
-    width = np.int64 if pa.types.is_large_string(text.type) else np.int32
+    width: Any = np.int64 if pa.types.is_large_string(text.type) else np.int32
     return np.frombuffer(text.buffers()[1], width, text.offset + len(text) + 1)[text.offset :]

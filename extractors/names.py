@@ -82,7 +82,8 @@ def _flow_names(reader: Reader) -> list[str]:
 
 def _has_run(reader: Reader, flow: str) -> bool:
     tally = Tally()
-    return any(recent_runs(reader, Selection(flow), tally=tally)) or tally.not_traffic > 0
+    has_run = any(recent_runs(reader, Selection(flow), tally=tally))
+    return has_run or (tally.not_traffic > 0 and not tally.traces)
 
 
 def _has_label(reader: Reader, label: str) -> bool:

@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -112,7 +112,9 @@ class Reader:
         files = self.store.spans.snapshot().files
         self._refills = bool(added_dialects()) or any(f.revision != FACTS_VERSION for f in files)
 
-    def read_ahead(self, chunks: Iterable[Chunk], *, with_usage: bool) -> Iterator[Loaded]:
+    def read_ahead(
+        self, chunks: Iterable[Chunk], *, with_usage: bool
+    ) -> Generator[Loaded, None, None]:
         """DuckDB reads the next chunks while Python works on this one."""
         # A query on one thread gives one batch, which need not be copied together.
         self.connection.execute("SET threads = 1")
