@@ -20,8 +20,7 @@ ROW_GROUP_BYTES = 32 << 20
 _BATCH_BYTES = 4 << 20
 #: One request for all of a file this small is quicker than three for parts of it.
 _READ_WHOLE_BYTES = 1 << 20
-#: For fewer rows, dictionaries cost more time and space than they save.
-_DICTIONARY_ROWS = 2048
+_SMALL_ROWS = 2048
 
 
 def write_file(
@@ -40,8 +39,10 @@ def write_file(
         return None
     name = f"{stamp}-{secrets.token_hex(8)}.parquet"
     statistics = _Statistics(spec.ranged)
+    encoding = _encoding(spec, len(group) < _SMALL_ROWS)
+    blooms = {column: {"ndv": len(group), "fpp": 0.001} for column in spec.looked_up}
     with folder.stream(name) as sink:
-        with pq.ParquetWriter(sink, schema, **_settings(spec, len(group))) as writer:
+        with pq.ParquetWriter(sink, schema, bloom_filter_options=blooms, **encoding) as writer:
             while group is not None:
                 writer.write_table(group)
                 statistics.add(group)
@@ -82,30 +83,23 @@ def read_parts(source: pq.ParquetFile, columns: Sequence[str] | None = None) -> 
             yield pa.Table.from_batches([batch])
 
 
-def _settings(spec: TableSpec, rows: int) -> dict[str, Any]:
-    """Level 1 is as fast as Snappy on traces, and level 3 saves 4% for half as much time again."""
-    flat, repetitive = _columns(spec)
+@cache
+def _encoding(spec: TableSpec, is_small: bool) -> dict[str, Any]:
+    """zstd 1 is as fast as Snappy on traces; level 3 saves 4% for half as much time again."""
+    sink = pa.BufferOutputStream()
+    pq.write_metadata(spec.schema, sink)
+    columns = [leaf.path for leaf in pq.read_metadata(pa.BufferReader(sink.getvalue())).schema]
+    # In a small file, starting zstd and a dictionary for each column takes half of the time.
+    light = [name for name in columns if is_small and spec.varied and name not in spec.varied]
     return {
-        "compression": "zstd",
-        "compression_level": 1,
-        "use_dictionary": repetitive if rows >= _DICTIONARY_ROWS else False,
-        "write_statistics": flat,
-        "bloom_filter_options": {name: {"ndv": rows, "fpp": 0.001} for name in spec.looked_up},
+        "compression": {name: "snappy" if name in light else "zstd" for name in columns},
+        "compression_level": {name: 1 for name in columns if name not in light},
+        "use_dictionary": not is_small and [name for name in columns if name not in spec.varied],
+        "write_statistics": [name for name in columns if "." not in name],
         "write_page_checksum": True,
         "data_page_version": "1.0",  # which every engine reads
         "store_schema": False,
     }
-
-
-@cache
-def _columns(spec: TableSpec) -> tuple[list[str], list[str]]:
-    """The columns that are not nested, and the Parquet columns that a dictionary may shrink."""
-    sink = pa.BufferOutputStream()
-    pq.write_metadata(spec.schema, sink)
-    leaves = [leaf.path for leaf in pq.read_metadata(pa.BufferReader(sink.getvalue())).schema]
-    return [leaf for leaf in leaves if "." not in leaf], [
-        leaf for leaf in leaves if leaf not in spec.varied
-    ]
 
 
 def _row_groups(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -40,7 +40,7 @@ class TableSpec:
     stamp_column: str | None = None
     #: Columns that are looked up by value, and so get Bloom filters.
     looked_up: tuple[str, ...] = ()
-    #: Parquet columns whose values seldom repeat, and so get no dictionary.
+    #: Parquet columns whose values seldom repeat: they get no dictionary, and always zstd.
     varied: tuple[str, ...] = ()
     derived: Derived | None = None
 

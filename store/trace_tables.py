@@ -40,5 +40,6 @@ LOGS = TableSpec(
     key_range="time",
     stamp_column="received_at",
     looked_up=("trace_id",),
+    varied=("record_id", "body", "attributes.key_value.value"),
     derived=Derived(dialects.log_facts, dialects.FACTS_VERSION),
 )
