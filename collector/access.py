@@ -61,8 +61,11 @@ class Tokens:
             )
 
 
-def listen(address: Address, name: str, *, beyond_loopback: bool) -> list[socket.socket]:
-    """A socket for each IP address of the host, all on one port."""
+def listen(
+    address: Address, name: str, *, beyond_loopback: bool, flag: str | None = None
+) -> list[socket.socket]:
+    """A socket for each IP address of the host, all on one port. `flag` chooses another."""
+    flag = flag or f"--{name.lower()} HOST:PORT"
     try:
         found = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):
@@ -86,7 +89,7 @@ def listen(address: Address, name: str, *, beyond_loopback: bool) -> list[socket
                 cause = os.strerror(error.errno or 0).lower()
                 raise UsageError(
                     f"Cannot listen for {name} on {address}: {cause}. "
-                    f"Choose another address with --{name.lower()} HOST:PORT."
+                    f"Choose another address with {flag}."
                 ) from None
             sockets.append(opened.enter_context(bound))
         opened.pop_all()

@@ -1,5 +1,6 @@
 """Turn the Arrow arrays that ptars gives into stored columns, with no Python loop per row."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,8 @@ def mask(booleans: pa.Array) -> Mask:
 
 
 def lengths(strings: pa.Array) -> Indices:
-    return np.diff(buffers(strings)[0])
+    offsets = buffers(strings)[0]
+    return offsets[1:] - offsets[:-1]
 
 
 def parents(lists: pa.Array) -> Indices:
@@ -71,7 +73,7 @@ def hex_ids(binary: pa.Array) -> pa.Array:
 
 
 def integers(numbers: pa.Array) -> pa.Array:
-    return numbers.cast(pa.int64(), safe=False)
+    return pa.array(numbers.to_numpy().astype(np.int64))
 
 
 def timestamps(nanoseconds: pa.Array) -> pa.Array:
@@ -81,7 +83,10 @@ def timestamps(nanoseconds: pa.Array) -> pa.Array:
 def named(codes: pa.Array, names: tuple[str, ...]) -> pa.Array:
     """The names of an enum's values. One that OTLP does not define counts as the first."""
     numbers = codes.to_numpy()
-    return pa.array(names).take(np.where((numbers >= 0) & (numbers < len(names)), numbers, 0))
+    return _as_array(names).take(np.where(numbers.view(np.uint32) < len(names), numbers, 0))
+
+
+_as_array = cache(pa.array)
 
 
 def replaced(strings: pa.Array, changes: dict[int, str]) -> pa.Array:

@@ -8,6 +8,7 @@ from typing import Any
 from tracegrade import configfile
 from tracegrade.collector.config import Config, Grpc, Http, parse_address
 from tracegrade.errors import UsageError
+from tracegrade.store.location import DEFAULT_LOCATION
 
 DEFAULT_PATH = Path("otel-config.yaml")
 #: In place of an address, switches a protocol off.
@@ -46,6 +47,11 @@ def load_config(
     config = _read(file) if path or file.exists() else Config()
     if store or os.environ.get("TRACEGRADE_STORE"):
         config.store = os.fspath(store or os.environ["TRACEGRADE_STORE"])
+    elif config.store and Path(config.store) != Path(DEFAULT_LOCATION):
+        config.notes.append(
+            f"Commands that read the store, such as `sql`, do not look at {file}: "
+            f"give them --store {config.store}, or set TRACEGRADE_STORE."
+        )
     protocols = config.protocols
     for name, kind, address in (("http", Http, http), ("grpc", Grpc, grpc)):
         if address == OFF:

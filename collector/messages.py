@@ -27,7 +27,8 @@ LEFT_ENCODED = {"array_value", "kvlist_value", "resource", "scope"}
 #: An empty span takes two bytes to send and hundreds to hold, so size alone bounds no memory.
 #: This counts declared fields: 16 for a span, 3 for an attribute.
 MAX_FIELDS = 6_000_000
-_MOST_FIELDS_A_BYTE = 8
+#: Less than this is not worth counting.
+COUNTED_FROM_BYTES = 2**20
 
 
 def _flatten(field: Field) -> bool:
@@ -108,7 +109,7 @@ def outline(official: Any, encoded: Sequence[bytes]) -> pa.StructArray:
 def check_field_count(official: Any, encoded: Sequence[bytes]) -> None:
     """Refuse messages that would take far more memory than their size suggests."""
     if (
-        sum(map(len, encoded)) * _MOST_FIELDS_A_BYTE > MAX_FIELDS
+        sum(map(len, encoded)) > COUNTED_FROM_BYTES
         and _count_fields(outline(official, encoded), official.DESCRIPTOR) > MAX_FIELDS
     ):
         raise TooLargeError("The request has too many records or values. Send smaller batches.")

@@ -12,7 +12,7 @@ from typing import Any
 from opentelemetry.proto.common.v1 import common_pb2
 
 from tracegrade import jsontext
-from tracegrade.collector.messages import check_field_count, flat
+from tracegrade.collector.messages import COUNTED_FROM_BYTES, check_field_count, flat
 
 #: Arrays and key-value lists inside each other. Protobuf's own parsers stop at about 32.
 MAX_NESTING = 40
@@ -67,7 +67,7 @@ def read_kvlist(encoded: bytes, depth: int = 1) -> dict[str, Any]:
 def _check_limits(message: Any, encoded: bytes, depth: int) -> None:
     if depth > MAX_NESTING:
         raise TooDeepError
-    if len(encoded) > 2**20:
+    if len(encoded) > COUNTED_FROM_BYTES:
         check_field_count(message, [encoded])
 
 

@@ -37,12 +37,14 @@ def running_collector(
     import logging
 
     from tracegrade.collector import Collector, load_config
+    from tracegrade.collector.tuning import tune_process
 
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
     settings = load_config(config, store=store, http=http, grpc=grpc)
     for note in settings.notes:
         say(note)
     with Collector(settings) as collector:
+        tune_process()
         places = {"HTTP": collector.http_url, "gRPC": collector.grpc_address}
         listening = " and ".join(f"{name} at {place}" for name, place in places.items() if place)
         say(f"Receiving OTLP over {listening} into {collector.store.location}")

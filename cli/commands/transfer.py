@@ -27,8 +27,10 @@ def import_(files: tuple[Path, ...], store: str | None, config: Path | None) -> 
       tracegrade import traces.jsonl.gz .genkit
     """
     from tracegrade.collector import import_files, load_config
+    from tracegrade.collector.tuning import tune_process
 
     settings = load_config(config, store=store)
+    tune_process()
     with progress("Importing files") as report:
         done = import_files(settings.store, files, redaction=settings.redaction, progress=report)
     for problem in done.problems[:_PROBLEMS_SHOWN]:

@@ -101,6 +101,7 @@ def test_the_store_is_the_flag_else_the_variable_else_beside_the_file(monkeypatc
     (path := tmp_path / "etc" / "collector.yaml").parent.mkdir()
     path.write_text("store: data")
     assert load_config(path).store == str(tmp_path / "etc" / "data")
+    assert f"give them --store {tmp_path}/etc/data" in load_config(path).notes[0]
     monkeypatch.setenv("TRACEGRADE_STORE", "variable")
     assert (load_config(path).store, load_config(path, store="flag").store) == ("variable", "flag")
 

@@ -1,0 +1,14 @@
+"""Interpreter settings for a process whose main job is to ingest. A library must not set them."""
+
+import gc
+import sys
+
+from tracegrade.collector.ingestion import decode
+
+
+def tune_process() -> None:
+    decode([b""])  # Loads what the first request would wait for.
+    # Parsed JSON sets off full collections, which would halve its speed by walking every module.
+    gc.freeze()
+    # A commit takes the GIL hundreds of times, and would wait 5 ms for the JSON reader each time.
+    sys.setswitchinterval(0.0005)
