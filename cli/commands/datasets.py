@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tracegrade.cli.arguments import typed_value
 from tracegrade.cli.console import print_table, printable, say
 from tracegrade.cli.options import app_option, evals_config_option, selection_options, store_option
 from tracegrade.cli.scoring import format_option, output_options, print_json
@@ -14,6 +13,8 @@ from tracegrade.errors import UsageError
 
 if TYPE_CHECKING:
     from tracegrade.evaluation import DatasetVersion, Saved
+
+_EXAMPLES_SHOWN = 200
 
 _type_option = click.option(
     "--type", type=click.Choice(["flow", "model"], case_sensitive=False), help="[default: flow]"
@@ -101,7 +102,7 @@ def add(
     elif value is not None:
         if len(value) < 200 and names_a_file(value) and Path(value).is_file():
             raise UsageError(f"{value} is a file. To add its rows, use dataset:import.")
-        row = {"testCaseId": test_case_id, "input": typed_value(value, "The input")}
+        row = {"testCaseId": test_case_id, "input": jsontext.typed_value(value, "The input")}
         saved = evaluation.add_examples(name, [row | {"reference": known}], store=store)
     elif test_case_id and reference is not None:
         saved = evaluation.edit_example(name, test_case_id, reference=known, store=store)
@@ -182,10 +183,12 @@ def show(name: str, versions: bool, shown_as: str, store: str | None) -> None:
         ["testCaseId", "input", "reference", "from trace"],
         (
             [e.test_case_id, excerpt(e.input), excerpt(e.reference), " ".join(e.trace_ids[:1])]
-            for e in dataset.examples
+            for e in dataset.examples[:_EXAMPLES_SHOWN]
         ),
         title=f"{dataset.dataset_id}, version {dataset.version}: {size}",
     )
+    if dataset.size > _EXAMPLES_SHOWN:
+        say(f"These are the first {_EXAMPLES_SHOWN}. dataset:export gives them all.")
 
 
 @click.command("dataset:export")

@@ -7,11 +7,13 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
+from tracegrade import jsontext
 from tracegrade.errors import UnknownNameError, UsageError
 from tracegrade.evaluation.datasets.dataset import DatasetSettings, DatasetType
 from tracegrade.evaluation.datasets.history import Draft, Saved, StoreLike, edit_existing, save
 from tracegrade.evaluation.datasets.validation import check_schema, refuse_unfit_for_models
 from tracegrade.evaluation.files import Example, as_examples, input_key, names_a_file
+from tracegrade.spreadsheet import as_cell
 from tracegrade.store import Store
 
 #: The default of an argument that leaves its field alone, where None would clear it.
@@ -110,14 +112,28 @@ def merge(draft: Draft, examples: list[Example], *, only_these: bool = False) ->
 
 
 def _updated(old: Example, new: Example, drops_the_rest: bool) -> Example:
+    if new.is_from_cells:
+        new = replace(
+            new,
+            input=_unless_untouched(old.input, new.input),
+            reference=_unless_untouched(old.reference, new.reference),
+            extra={key: _unless_untouched(old.extra.get(key), v) for key, v in new.extra.items()},
+        )
     if not drops_the_rest and input_key(old.input) == input_key(new.input):
         reference = old.reference if new.reference is None else new.reference
         new = replace(new, reference=reference, extra=old.extra | new.extra)
     # A link outlives edits, so that deleting the trace still deletes the example. But a trace that
     # only repeats an example must not take it along.
-    is_same = (old.input, old.reference) == (new.input, new.reference)
+    is_same = old.input == new.input and old.reference == new.reference
     links = old.trace_ids if is_same else list(dict.fromkeys(old.trace_ids + new.trace_ids))
     return replace(new, trace_ids=links)
+
+
+def _unless_untouched(stored: Any, cell: Any) -> Any:
+    """A value that went through a spreadsheet unedited keeps its type and its spaces."""
+    if isinstance(stored, str) and isinstance(cell, dict | list):
+        return stored if jsontext.parse_or_text(stored) == cell else cell
+    return stored if as_cell(stored).strip() == as_cell(cell).strip() else cell
 
 
 def _with_ids_in(draft: Draft, examples: list[Example]) -> Iterator[Example]:

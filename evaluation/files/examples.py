@@ -8,7 +8,7 @@ from typing import Any
 from tracegrade.errors import UsageError
 from tracegrade.evaluation.files.identity import CaseIds, Duplicates, input_key
 from tracegrade.evaluation.files.keys import canonical_key
-from tracegrade.evaluation.files.records import Spelling, read_values
+from tracegrade.evaluation.files.records import Spelling, is_table, read_values
 from tracegrade.evaluation.files.rows import text_list
 from tracegrade.rows import ROW_KEYS
 
@@ -30,6 +30,8 @@ class Example:
     place: str = field(default="", compare=False)
     #: False if the id was derived from the input.
     is_named: bool = field(default=True, compare=False)
+    #: Read from a table, which cannot tell the number 42 from the text.
+    is_from_cells: bool = field(default=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         record = {"testCaseId": self.test_case_id, "input": self.input}
@@ -42,7 +44,7 @@ class Example:
 
 def read_examples(file: str | Path) -> list[Example]:
     """Rows of `{input, reference?, testCaseId?}`, or bare inputs, as the first row shows."""
-    return _examples(read_values(file), file)
+    return _examples(read_values(file), file, is_table(file))
 
 
 def as_examples(values: Iterable[Any], source: str = "The examples") -> list[Example]:
@@ -57,7 +59,9 @@ def as_examples(values: Iterable[Any], source: str = "The examples") -> list[Exa
     return _examples(((f"row {n}", record) for n, record in enumerate(records, 1)), source)
 
 
-def _examples(values: Iterable[tuple[str, Any]], source: str | Path) -> list[Example]:
+def _examples(
+    values: Iterable[tuple[str, Any]], source: str | Path, is_from_cells: bool = False
+) -> list[Example]:
     spelling, ids, duplicates = Spelling(source), CaseIds(), Duplicates(source)
     examples: dict[str, Example] = {}
     first: tuple[str, bool] | None = None
@@ -81,6 +85,7 @@ def _examples(values: Iterable[tuple[str, Any]], source: str | Path) -> list[Exa
             {key: item for key, item in record.items() if _is_users_own(key)},
             place,
             is_named=record.get("testCaseId") not in (None, ""),
+            is_from_cells=is_from_cells,
         )
         case_id, trace_id = example.test_case_id, next(iter(example.trace_ids), None)
         if not duplicates.is_repeat(case_id, trace_id, place):

@@ -25,6 +25,10 @@ def as_path(file: str | Path) -> Path:
     return Path("/dev/stdin" if str(file) == "-" else file)
 
 
+def is_table(file: str | Path) -> bool:
+    return Path(file).suffix.lower() in _READERS
+
+
 def names_a_file(text: str) -> bool:
     """Whether an argument that may also be a dataset's name is a file's."""
     return text == "-" or text.lower().endswith(_SUFFIXES) or Path(text).name != text

@@ -27,6 +27,7 @@ from tracegrade.evaluation.scoring.evaluate import evaluate_rows
 from tracegrade.evaluation.scoring.options import RunSource, ScoringOptions
 from tracegrade.evaluation.scoring.plan import plan_scoring
 from tracegrade.evaluation.scoring.sampling import sample_cases
+from tracegrade.evaluation.verdicts.gates import Gate
 from tracegrade.evaluation.verdicts.review import Evaluation
 from tracegrade.evaluation.wording import counted
 from tracegrade.rows import Row
@@ -137,6 +138,8 @@ def eval_flow(
             recording.open(), batches(), plan, source, total=total, run_id=run_id, progress=progress
         )
     assert isinstance(evaluation, Evaluation)
+    if evaluation.passed and evaluation.summary.failed_rows == evaluation.summary.rows:
+        evaluation.gates.append(Gate(f"{target.name} answers a row", "failed", "Every row failed."))
     return evaluation
 
 

@@ -80,6 +80,7 @@ def batch_run(
         target = flow_target(find_flow(flow, load_config(config, app=app)))
         recording.open()
         attempts = run_examples(target, examples, options or RunOptions(), progress=progress)
-    if output is not None:
-        write_records((attempt.to_dict() for attempt in attempts), output, output_format)
+        # Before the traces are flushed, so that a failing store does not cost the outputs too.
+        if output is not None:
+            write_records((attempt.to_dict() for attempt in attempts), output, output_format)
     return attempts

@@ -1,6 +1,7 @@
 """Run examples side by side, each in a trace of its own and within a time-out."""
 
 import inspect
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -42,11 +43,13 @@ class Attempt:
     error: str | None = None
     timed_out: bool = False
     duration_ms: float | None = None
+    trace_id: str | None = None
+    #: Only while it runs: it holds the row's span.
     case: Case | None = field(default=None, repr=False)
 
-    @property
-    def trace_id(self) -> str | None:
-        return self.case.trace_id if self.case else None
+    def close(self, job: Job) -> None:
+        self.duration_ms = job.seconds * 1000
+        self.trace_id, self.case = self.case.trace_id if self.case else None, None
 
     def to_dict(self) -> dict[str, Any]:
         """As in the output of Genkit's flow:batchRun, which leaves out an absent output."""
@@ -105,7 +108,7 @@ class _Batch:
                     self._collect(self._finished.get(timeout=_TICK_S))
                 if (now := time.monotonic()) >= next_tick:
                     next_tick = now + _TICK_S
-                    self._end_overdue(now)
+                    self._end_overdue(now, self._options.timeout or math.inf)
                     progress(self._total - len(self._waiting) - len(self._running), self._total)
             progress(self._total, self._total)
         finally:
@@ -149,7 +152,8 @@ class _Batch:
         if attempt is None:
             return  # It ended after its time-out.
         self._workers.release(job)
-        attempt.output, attempt.duration_ms = job.value, job.seconds * 1000
+        attempt.output = job.value
+        attempt.close(job)
         if job.error is None:
             self._has_succeeded = True
             return
@@ -160,19 +164,23 @@ class _Batch:
             while self._waiting:
                 self._waiting.pop().error = f"Not run: {cause}"
 
-    def _end_overdue(self, now: float) -> None:
-        limit = self._options.timeout
-        for job, attempt in list(self._running.items()) if limit else ():
-            if limit and job.began_at and now - job.began_at > limit:
-                cause = self._workers.diagnose(job)
-                if job.ended_at is None:
-                    attempt.timed_out = True
-                    self._give_up(job, TimeoutError(f"The row timed out after {limit:g} s.{cause}"))
+    def _end_overdue(self, now: float, limit: float) -> None:
+        for job, attempt in list(self._running.items()):
+            if job.ended_at or now - (job.began_at or job.queued_at) <= limit:
+                continue
+            if job.began_at is None:
+                self._workers.restart(job)
+                continue
+            cause = self._workers.diagnose(job)
+            if job.ended_at is None:
+                attempt.timed_out = True
+                self._give_up(job, TimeoutError(f"The row timed out after {limit:g} s.{cause}"))
 
     def _give_up(self, job: Job, error: Exception) -> None:
         attempt = self._running.pop(job)
-        attempt.error, attempt.duration_ms = describe(error), job.seconds * 1000
+        attempt.error = describe(error)
         if attempt.case:
             attempt.case.abort(error)
+        attempt.close(job)
         left_running.set()
         self._workers.abandon(job)

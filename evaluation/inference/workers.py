@@ -27,6 +27,7 @@ class Job:
     def __init__(self, work: Callable[[], Any], finished: "SimpleQueue[Job]") -> None:
         self.work = work
         self.context = copy_context()
+        self.queued_at = time.monotonic()
         self.began_at: float | None = None
         self.ended_at: float | None = None
         self.value: Any = None
@@ -85,6 +86,9 @@ class ThreadWorkers:
         if worker := self._busy.pop(job, None):
             self._idle.append(worker)
 
+    def restart(self, job: Job) -> None:
+        """Each row has a thread to itself, and will begin."""
+
     def diagnose(self, job: Job) -> str:
         return ""
 
@@ -107,6 +111,8 @@ class _Loop(threading.Thread):
         # The default has a few threads, which would throttle a flow that uses `to_thread`.
         self.loop.set_default_executor(ThreadPoolExecutor(max(32, 8 * concurrency)))
         self.tasks: dict[Job, asyncio.Task[None]] = {}
+        self._answered = threading.Event()
+        self._answered.set()
         self.start()
 
     def run(self) -> None:
@@ -135,9 +141,11 @@ class _Loop(threading.Thread):
             self.tasks.pop(job, None)
 
     def answers(self) -> bool:
-        answer = threading.Event()
-        self.loop.call_soon_threadsafe(answer.set)
-        return answer.wait(_LOOP_ANSWERS_WITHIN_S)
+        if self._answered.is_set():
+            self._answered.clear()
+            self.loop.call_soon_threadsafe(self._answered.set)
+            self._answered.wait(_LOOP_ANSWERS_WITHIN_S)
+        return self._answered.is_set()
 
 
 class LoopWorkers:
@@ -149,28 +157,28 @@ class LoopWorkers:
         self._homes: dict[Job, _Loop] = {}
 
     def start(self, job: Job) -> None:
+        job.queued_at = time.monotonic()
         self._homes[job] = self._loops[-1]
         self._loops[-1].submit(job)
 
     def release(self, job: Job) -> None:
         del self._homes[job]
 
-    def diagnose(self, job: Job) -> str:
-        """If a row blocks the loop, go on with a new one, and say so of the rows left on it."""
-        home = self._homes[job]
-        if home is self._loops[-1]:
-            if home.answers():
-                return ""
+    def restart(self, job: Job) -> None:
+        """A row could not even begin in its time, so its loop is blocked. Go on with a new one."""
+        if self._homes[job] is self._loops[-1]:
             self._loops.append(_Loop(self._concurrency))
-            for waiting in [job for job in self._homes if job.began_at is None]:
-                self.start(waiting)
-        return " A blocking call in async code held up the event loop."
+        self.start(job)
+
+    def diagnose(self, job: Job) -> str:
+        is_blocked = not self._homes[job].answers()
+        return " A blocking call in async code held up the event loop." if is_blocked else ""
 
     def abandon(self, job: Job) -> None:
         home = self._homes.pop(job)
         if task := home.tasks.get(job):
             home.loop.call_soon_threadsafe(task.cancel)
-            if home is not self._loops[-1] and asyncio.current_task(home.loop) is task:
+            if not home.answers() and asyncio.current_task(home.loop) is task:
                 _interrupt(home)
 
     def close(self) -> None:

@@ -49,6 +49,14 @@ def test_an_export_imports_as_the_same_examples(file):
     assert not file.endswith(".csv") or "'=HYPERLINK" in Path(file).read_text("utf-8")
 
 
+def test_a_trip_through_a_spreadsheet_changes_only_what_was_edited():
+    create_dataset("qa", [{"input": " a ", "reference": 42}, {"input": '{"a": 1}', "reference": 1}])
+    export_dataset("qa", "qa.csv")
+    Path("qa.csv").write_text(Path("qa.csv").read_text().replace('",1\n', '",2\n'))
+    examples = import_dataset("qa", "qa.csv").dataset.examples
+    assert [(e.input, e.reference) for e in examples] == [(" a ", 42), ('{"a": 1}', "2")]
+
+
 def test_a_genkit_folder_gives_its_datasets_with_ids_targets_and_schemas():
     (saved,) = import_genkit_datasets(DOT_GENKIT)
     dataset = load_dataset("failCases")

@@ -72,6 +72,10 @@ def test_a_crash_on_the_hard_row_fails_the_gate():
     assert evaluation.exit_code == 1
 
 
+def test_a_run_in_which_every_row_crashes_fails_even_with_no_metric():
+    assert evaluated("lookup", ["boom"], evaluators=[])[0].exit_code == 1
+
+
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
