@@ -13,7 +13,7 @@ import duckdb
 from tracegrade import jsontext
 from tracegrade.cli.console import print_table, printable, say
 from tracegrade.errors import UsageError
-from tracegrade.evaluation.outputs import STDOUT, check_writable, replacing
+from tracegrade.evaluation.outputs import check_writable, replacing
 from tracegrade.store.sql import formats, queries, recipes
 
 _TABLE_ROWS = 1000
@@ -22,12 +22,12 @@ _FORMAT_OF_SUFFIX = {".json": "json", ".csv": "csv", ".parquet": "parquet"}
 
 
 def format_of(named: str | None, output: str | None) -> str:
-    if output in (None, STDOUT):
+    if output is None or output == "-":
         if named == "parquet" and sys.stdout.isatty():
             raise UsageError("Parquet is binary. Name a file with --output.")
         return named or "table"
     check_writable(output)
-    form = named or _FORMAT_OF_SUFFIX.get(Path(str(output)).suffix.lower(), "table")
+    form = named or _FORMAT_OF_SUFFIX.get(Path(output).suffix.lower(), "table")
     if form == "table":
         raise UsageError(f"Cannot write {output}. Name a .json, .csv or .parquet file.")
     return form
@@ -44,7 +44,8 @@ def answer(
                 formats.write_parquet(connection, query, file.buffer)
             else:
                 write = formats.write_json if form == "json" else formats.write_csv
-                write(queries.run(connection, query), file)
+                result = queries.run(connection, query)
+                write(_for_terminal(result) if file.isatty() else result, file)
     for note in queries.partial_totals(connection, query):
         say(note)
 
@@ -73,6 +74,11 @@ def _print_result(result: queries.Result) -> None:
         say(f"Only the first {_TABLE_ROWS:,} rows are shown. --format json or csv gives them all.")
     elif shown != rows:
         say("Values that end in … are cut. --format json or csv gives them whole.")
+
+
+def _for_terminal(result: queries.Result) -> queries.Result:
+    rows = (tuple(printable(v) if isinstance(v, str) else v for v in row) for row in result.rows)
+    return result._replace(rows=rows)
 
 
 def _columns_that_fit() -> int:

@@ -1,6 +1,9 @@
 """`sql` with no query: statements from a person at a prompt, or from a pipe."""
 
+import os
+import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -19,6 +22,20 @@ _HELP = """End a statement with ;  Tab completes names, Ctrl-C stops a query and
 .cookbook NAME   show one and run it
 .quit"""
 _LEAVE = (".quit", ".exit", "quit", "exit", "\\q")
+
+
+def stop_queries_on_ctrl_c(connection: duckdb.DuckDBPyConnection) -> None:
+    """DuckDB looks for signals only between its tasks, and one task can take minutes."""
+    heard, told = os.pipe()
+    os.set_blocking(told, False)
+    signal.set_wakeup_fd(told)
+
+    def listen() -> None:
+        while True:
+            if os.read(heard, 1)[0] == signal.SIGINT:
+                connection.interrupt()
+
+    threading.Thread(target=listen, daemon=True).start()
 
 
 def converse(connection: duckdb.DuckDBPyConnection, form: str) -> None:

@@ -61,6 +61,9 @@ def sql(
     if query is None and (output or form == "parquet"):
         raise UsageError("Give the QUERY whose result is to be written.")
     connection = _connect(store, **rows_options)
+    # Or a mistyped view would be looked for among this program's variables.
+    connection.execute("SET python_enable_replacements = false")
+    sql_prompt.stop_queries_on_ctrl_c(connection)
     if query is None:
         sql_prompt.converse(connection, form)
     else:

@@ -122,9 +122,9 @@ FROM (
     FROM internal.repeats_in_trace
     UNION ALL BY NAME FROM internal.repeats_across_traces
     UNION ALL BY NAME
-    SELECT trace_id, true AS is_evaluator FROM internal.spans WHERE origin = 'evaluator'
+    SELECT trace_id, true AS is_evaluator FROM internal.spans_to_group WHERE origin = 'evaluator'
     UNION ALL BY NAME
-    SELECT trace_id, parent_span_id AS ran_tool FROM internal.spans WHERE step = 'tool'
+    SELECT trace_id, parent_span_id AS ran_tool FROM internal.spans_to_group WHERE step = 'tool'
 )
 GROUP BY trace_id;
 

@@ -14,7 +14,7 @@ from tracegrade.store import dataset_tables, run_tables
 from tracegrade.store.sql import nesting, search
 from tracegrade.store.sql.costs import Costs
 from tracegrade.store.sql.sources import EVERY_SPAN, SPANS_TO_GROUP, Sources, path_on_disk, source
-from tracegrade.store.sql.text import identifier
+from tracegrade.store.sql.text import identifier, literal, no_rows
 from tracegrade.store.store import Store
 
 if TYPE_CHECKING:
@@ -83,6 +83,9 @@ def _add_functions(connection: duckdb.DuckDBPyConnection, store: Store, sources:
 
 def _definitions(sources: Sources) -> list[str]:
     scripts = resources.files(__package__)
+    stand_ins = {
+        f"narrowed_{name}": no_rows(sources.tables[name].spec.schema) for name in ("spans", "logs")
+    }
     return [
         "CREATE SCHEMA stored; CREATE SCHEMA internal",
         *(
@@ -94,7 +97,10 @@ def _definitions(sources: Sources) -> list[str]:
             f"FROM query(coalesce(getvariable('{variable}'), {source(whole)}))"
             for view, variable, whole in _NARROWABLE
         ),
+        # A table macro is planned as it is created, and that must not read the store.
+        *(f"SET VARIABLE {name} = {literal(query)}" for name, query in stand_ins.items()),
         *((scripts / f"{name}.sql").read_text("utf-8") for name in ("calls", "views", "search")),
+        *(f"RESET VARIABLE {name}" for name in stand_ins),
         *(
             f"CREATE VIEW {name} AS {query}"
             for name, query in (run_tables.SQL_VIEWS | dataset_tables.SQL_VIEWS).items()

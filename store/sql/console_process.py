@@ -51,8 +51,7 @@ def confined_connection(store: Store, limits: Limits) -> duckdb.DuckDBPyConnecti
 def answer(store: Store, query: str, limits: Limits) -> Answer:
     connection = confined_connection(store, limits)
     _check(connection, query)
-    # As the argument of query(), no statement but a SELECT can run, not even inside a WITH.
-    result = queries.run(connection, "FROM query(?)", query)
+    result = queries.run(connection, query, select_only=True)
     types = [str(column[1]) for column in connection.description or ()]
     rows: list[list[Any]] = []
     room, notes = limits.result_mb * 2**20, []

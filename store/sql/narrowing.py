@@ -45,9 +45,9 @@ def _copied(cursor: duckdb.DuckDBPyConnection, spec: TableSpec, rows: pa.Table |
     lacking = pa.schema(field for field in spec.schema if field.name not in rows.schema.names)
     columns = ", ".join(["*", *null_columns(lacking)])
     cursor.register("given", rows)
-    cursor.execute(f"CREATE TEMP TABLE given_{spec.name} AS SELECT {columns} FROM given")
+    cursor.execute(f"CREATE TEMP TABLE given_{spec.name} AS FROM given")
     cursor.unregister("given")
-    return f"FROM given_{spec.name}"
+    return f"SELECT {columns} FROM given_{spec.name}"
 
 
 def _use_traces(

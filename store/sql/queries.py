@@ -15,6 +15,7 @@ from tracegrade.store.sql.text import identifier
 
 _ROWS_AT_ONCE = 256
 _MODELS_NAMED = 5
+_STORE_FILE = re.compile(r"/\d+-[0-9a-f]{16}\.parquet")
 _TOTAL = re.compile(r"\b(?:sum|avg|mean)\s*\([^;]*?(cost_usd|put_tokens)", re.IGNORECASE)
 
 
@@ -25,12 +26,16 @@ class Result(NamedTuple):
     rows: Iterator[tuple[Any, ...]]
 
 
-def run(connection: duckdb.DuckDBPyConnection, query: str, *parameters: Any) -> Result:
+def run(connection: duckdb.DuckDBPyConnection, query: str, *, select_only: bool = False) -> Result:
     """The result of the last statement. Raises a UsageError, also while its rows are read."""
-    if not statements(query)[0] and not statements(query)[1]:
+    if not any(statements(query)):
         raise UsageError("The query is empty. Try: SELECT * FROM traces LIMIT 10")
-    with explained(connection, parameters[0] if parameters else query):
-        connection.execute(query, parameters)
+    with explained(connection, query):
+        if select_only:
+            # As the argument of query(), no other statement can run, not even inside a WITH.
+            connection.execute("FROM query(?)", [query])
+        else:
+            connection.execute(query)
     described = connection.description or []
     return Result(
         _distinct([column[0] for column in described]),
@@ -40,7 +45,12 @@ def run(connection: duckdb.DuckDBPyConnection, query: str, *parameters: Any) -> 
 
 def statements(text: str) -> tuple[list[str], str]:
     """The statements that end in a semicolon, and the unfinished one after them, if any."""
-    encoded, whole, start = text.encode(), [], None
+    try:
+        encoded = text.encode()
+    except UnicodeEncodeError:
+        raise UsageError("The SQL is not UTF-8 text. Save it as UTF-8.") from None
+    whole: list[str] = []
+    start = None
     for offset, kind in duckdb.tokenize(text):
         if kind == duckdb.token_type.operator and encoded[offset : offset + 1] == b";":
             if start is not None:
@@ -53,8 +63,7 @@ def statements(text: str) -> tuple[list[str], str]:
 
 def views(connection: duckdb.DuckDBPyConnection) -> dict[str, dict[str, str]]:
     """The type of each column of each view, and of each table that the user has made."""
-    names = connection.execute("SHOW TABLES").fetchall()
-    return {name: _columns(connection, name) for (name,) in names}
+    return {name: _columns(connection, identifier(name)) for name in _view_names(connection)}
 
 
 @contextmanager
@@ -62,17 +71,23 @@ def explained(connection: duckdb.DuckDBPyConnection, query: str) -> Iterator[Non
     """Turn DuckDB's errors into UsageErrors, with the real names beside an unknown one."""
     try:
         yield
-    except duckdb.InterruptException:
-        raise
-    except duckdb.Error as error:
+    except (duckdb.Error, RuntimeError) as error:
+        # DuckDB reports Ctrl-C in one of these three ways.
+        if re.search("^Query interrupted|^INTERRUPT|UDF: KeyboardInterrupt", str(error)):
+            raise KeyboardInterrupt from None
         message = str(error).partition("\n\nAt:\n")[0].strip()
         if re.search(r"Table with name \S+ does not exist", message):
-            names = [name for (name,) in connection.execute("SHOW TABLES").fetchall()]
-            message = f"{message.splitlines()[0]}\nThe views: {', '.join(names)}."
+            names = ", ".join(_view_names(connection))
+            message = f"{message.splitlines()[0]}\nThe views: {names}."
             if "name rows " in message:
                 message += " For `rows`, name a flow: `tracegrade sql --rows FLOW`."
         elif re.search(r"Referenced column|does not have a column|Column .* not exist", message):
             message += "".join(_column_lists(connection, query))
+        elif _STORE_FILE.search(message):
+            message += (
+                "\nIf traces were being deleted just now, run the query again. "
+                "Otherwise see `tracegrade store:verify`."
+            )
         raise UsageError(message) from None
 
 
@@ -142,15 +157,20 @@ def _distinct(names: list[str]) -> list[str]:
     return list(distinct)
 
 
-def _columns(connection: duckdb.DuckDBPyConnection, view: str) -> dict[str, str]:
-    return {row[0]: row[1] for row in connection.execute(f"DESCRIBE {identifier(view)}").fetchall()}
+def _columns(connection: duckdb.DuckDBPyConnection, source: str) -> dict[str, str]:
+    return {row[0]: row[1] for row in connection.execute(f"DESCRIBE FROM {source}").fetchall()}
+
+
+def _view_names(connection: duckdb.DuckDBPyConnection) -> list[str]:
+    return [name for (name,) in connection.execute("SHOW TABLES").fetchall()]
 
 
 def _column_lists(connection: duckdb.DuckDBPyConnection, query: str) -> Iterator[str]:
     words = set(re.findall(r"\w+", query.lower()))
-    for (name,) in connection.execute("SHOW TABLES").fetchall():
+    sources = {name: identifier(name) for name in _view_names(connection)}
+    for name, source in (sources | {"search": "search('')"}).items():
         if name.lower() in words:
-            line = f"The columns of {name}: {', '.join(_columns(connection, name))}."
+            line = f"The columns of {name}: {', '.join(_columns(connection, source))}."
             yield "\n" + textwrap.fill(line, 100, subsequent_indent="  ")
     if re.search(r'=\s*"', query):
         yield "\nText goes in 'single quotes'; \"double quotes\" name a column."

@@ -3,15 +3,18 @@ import io
 import json
 import os
 import pty
+import signal
 import subprocess
 from pathlib import Path
 
+import psutil
 import pyarrow.parquet as pq
 import pytest
 
 from tests.support import otlp
 from tests.support.calls import call, send
 from tests.support.commands import TRACEGRADE, tracegrade
+from tests.support.stores import eventually
 from tracegrade.store import Store
 from tracegrade.store.sql.queries import statements
 
@@ -71,6 +74,9 @@ def test_files_by_their_names_and_a_failure_keeps_the_old_one():
         (["SELECT s.nope FROM spans s"], "columns of spans: trace_id"),
         (['FROM traces WHERE label = "x"'], "single quotes"),
         (["FROM span"], "model_calls, run_rows, runs, scores, spans, traces"),
+        (["FROM run"], "The views"),
+        (["SELECT nope FROM search('a')"], "columns of search: trace_id"),
+        (["SELECT 'caf\udce9'"], "UTF-8"),
         (["FROM rows"], "--rows FLOW"),
         (["SELEC 1"], "SELEC"),
         ([" ; "], "empty"),
@@ -99,6 +105,11 @@ def test_a_partial_total_says_so_until_there_is_a_price():
         ("acme-1", "yours"),
     ]
     assert "acme*" in tracegrade("prices:unset", "acme", expect=2).stderr
+
+
+def test_a_missing_data_file_is_explained():
+    os.remove(Store.open().spans.files()[0])
+    assert "store:verify" in tracegrade("sql", "FROM spans", expect=2).stderr
 
 
 def test_a_piped_script_goes_on_after_an_error():
@@ -132,6 +143,13 @@ def test_the_prompt_on_a_terminal():
         assert "columns of traces" in type_in("SELECT nope FROM traces;\n")
         assert "run_rows" in type_in(".views\n")
         assert "acme-1" in type_in(".cookbook cost-by-day\n")
+        slow = "SELECT 'GO' || 'ING'; SELECT max(hash(range)) FROM range(10000000000000);\n"
+        type_in(slow, "GOING")
+        busy_from = sum(psutil.Process(process.pid).cpu_times()[:2])
+        eventually(lambda: sum(psutil.Process(process.pid).cpu_times()[:2]) > busy_from + 0.2)
+        process.send_signal(signal.SIGINT)
+        assert "Interrupted." in type_in("")
+        assert "42" in type_in("SELECT 6 * 7;\n")
         os.write(ours, b"\x04")
         assert process.wait() == 0
     finally:

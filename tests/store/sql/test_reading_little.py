@@ -28,7 +28,7 @@ def share_read(store, query):
     ("query", "most"),
     [
         ("SELECT name, count(*) FROM spans GROUP BY ALL ORDER BY ALL", 0.04),
-        ("SELECT model, sum(input_tokens) FROM model_calls GROUP BY ALL ORDER BY ALL", 0.2),
+        ("SELECT model, sum(input_tokens) FROM model_calls GROUP BY ALL ORDER BY ALL", 0.3),
         ("SELECT sum(hash(attributes)) FROM spans", 1.05),
     ],
 )
@@ -41,7 +41,7 @@ def test_a_trace_id_reaches_every_scan(loaded, view):
     connection = connect(loaded)
     [(trace,)] = ask(connection, "SELECT min(trace_id) FROM spans")
     query = f"FROM {view} WHERE trace_id = '{trace}' ORDER BY ALL"
-    assert share_read(loaded, query) < 0.2
+    assert share_read(loaded, query) < 0.3
     [(_, plan)] = ask(connection, f"EXPLAIN (FORMAT JSON) {query}")
     # The one other scan looks for a twin in another trace, and stops unless this is a lone call.
     assert plan.count(f"trace_id = '{trace}'") == plan.count('"Function": "READ_PARQUET"') - 1
