@@ -19,12 +19,13 @@ _JSON_START = re.compile(r'\s*[{\["]')
 _DUMP_START = re.compile(r"""\s*(?:\{|\[\s*[\[{("']|[\w.]*\((?:[{\["']|\w+=))""")
 _NAME = re.compile(r"""(?<![\w.-])([\w.-]{1,100}+)(?:\\{0,15}["'])? ?([:=]) ?""", re.ASCII)
 _QUOTED = re.compile(r"""\[?b?(?P<q>\\{0,15}["'])(?P<value>.*?)(?:(?<!\\)(?P=q)|\Z)""", re.DOTALL)
-_BARE = re.compile(r"""(?:(?:Bearer|Basic|Token) )?(?P<value>[^\s"'\\&,;<>(){}\[\]]+)""")
+_BARE = re.compile(r"""(?P<scheme>Bearer |Basic |Token )?(?P<value>[^\s"'\\&,;<>(){}\[\]]+)""")
 _IN_QUERY = re.compile(r"""(?P<value>[^\s"'\\&#<>(){}\[\]]+)""")
 _WHOLE_QUERY = re.compile(r"[\w.-]+=\S*+")
 _URL_PASSWORD = re.compile(r"""(://[^\s/:@"']{0,200}+:)[^\s/@"']{1,200}+(?=@)""")
 _AUTH_SCHEME = re.compile(r"\b(Bearer )([\w.~+/-]++=*)", re.ASCII)
 _ALREADY_REDACTED = re.compile(r"[<\[]?redacted[>\]]?", re.IGNORECASE)
+_WORD_OR_PLACEHOLDER = re.compile(r"[A-Z_$]*|[A-Z]?[a-z]*\W*")
 _ENDS_IN_TOKEN = re.compile(r"tokens?$", re.IGNORECASE)
 _SCHEMA_TYPES = ("string", "integer", "number", "boolean", "object", "array", "null")
 
@@ -100,16 +101,18 @@ class Scrubber:
                 continue
             if named[2] == "=" and (text[at - 1] in "?&#" if at else is_query):
                 found = self.names_query_secret(name) and _IN_QUERY.match(text, named.end())
-                is_certain = True
-            elif self.names_secret(name):
-                found = _QUOTED.match(text, named.end())
-                is_certain = bool(found and (is_dump or self._is_listed(name)))
-                found = found or _BARE.match(text, named.end())
-            else:
+                is_secret = found and not _ALREADY_REDACTED.fullmatch(found["value"])
+            elif not self.names_secret(name):
                 continue
+            elif found := _QUOTED.match(text, named.end()):
+                is_data = is_dump and not _is_harmless(name, found["value"], ())
+                is_secret = is_data or bool(self._is_listed(name)) or _is_opaque(found["value"])
+            elif found := _BARE.match(text, named.end()):
+                is_header = found["scheme"] and not _WORD_OR_PLACEHOLDER.fullmatch(found["value"])
+                is_secret = bool(is_header) or _is_opaque(found["value"])
             if found:
-                value, examined = found["value"], found.end()
-                if (is_certain and not _is_harmless(name, value, ())) or _is_opaque(value):
+                examined = found.end()
+                if is_secret:
                     pieces += [text[copied : found.start("value")], REDACTED]
                     copied = found.end("value")
         return "".join([*pieces, text[copied:]])

@@ -6,12 +6,14 @@ A secret in a text follows its name and a `:` or `=`, stands in a URL, or follow
 import re
 import string
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tracegrade import jsontext
 from tracegrade.collector import columns
 from tracegrade.collector.columns import Indices, Mask
 from tracegrade.credentials import SECRET_STEMS
@@ -29,7 +31,7 @@ _LONGEST_GAP = 17
 
 _ANY_STEM = pc.MatchSubstringOptions("(?i)" + "|".join([*SECRET_STEMS, "sig"]))
 _UNNAMED = pc.MatchSubstringOptions(r"Bearer [\w.~+/-]{16}|:\\*/\\*/[^\s/:@]*:[^\s/@]+@|\\u003[dD]")
-_NAME_AND_SEPARATOR = re.compile(rb"""([\w.-]*)\\*["']? ?([:=])""")
+_LAST_WORD = re.compile(r"(?<![\w.-])[\w.-]*\Z", re.ASCII)
 
 
 def _byte_set(members: str) -> Mask:
@@ -39,7 +41,10 @@ def _byte_set(members: str) -> Mask:
 
 
 _IN_NAME = _byte_set(string.ascii_letters + string.digits + "_.-")
-_IN_GAP = _byte_set("\"'\\ ")
+_GAP = "\"'\\ "
+_IN_GAP = _byte_set(_GAP)
+_IN_QUOTES = ~_byte_set('":=')
+_CLOSES_KEY = _byte_set('"\\')
 _SEPARATOR = _byte_set(":=")
 #: Pairs of bytes, read as one number, that begin `://` or `Bearer`.
 _OPENS_UNNAMED = np.zeros(2**16, bool)
@@ -89,6 +94,10 @@ def _follows_secret_name(
 ) -> Mask:
     name_ends = _back_over(_IN_GAP, data, separators, _LONGEST_GAP)
     name_starts = _back_over(_IN_NAME, data, name_ends, _LONGEST_NAME)
+    # A key in JSON, such as "API Key", may hold anything.
+    is_quoted = _CLOSES_KEY.take(data.take(name_ends, mode="clip"))
+    longer = np.flatnonzero(is_quoted & _IN_QUOTES.take(data.take(name_starts - 1, mode="clip")))
+    name_starts[longer] = _back_over(_IN_QUOTES, data, name_starts[longer], _LONGEST_NAME)
     # The names, and what lies between them, are the strings of an array over the same bytes.
     bounds = np.empty(2 * len(separators), np.int32)
     bounds[0::2] = np.maximum(name_starts, offsets.take(_rows_at(offsets, separators)))
@@ -105,6 +114,13 @@ def _follows_secret_name(
         distinct = distinct.take(asked)
     is_secret = np.zeros(len(names.dictionary), bool)
     for number, piece in zip(asked.tolist(), distinct.to_pylist(), strict=True):
-        if parts := _NAME_AND_SEPARATOR.fullmatch(piece):
-            is_secret[number] = names_secret(parts[1].decode(), parts[2].decode())
+        is_secret[number] = any(names_secret(name, chr(piece[-1])) for name in _readings(piece))
     return is_secret.take(names.indices.to_numpy())
+
+
+@lru_cache(maxsize=8192)
+def _readings(name_and_separator: bytes) -> set[str]:
+    """The name as JSON would have it, and as prose would."""
+    name = name_and_separator[:-1].decode(errors="replace").rstrip(_GAP)
+    unescaped = jsontext.parse_or_text('"' + re.sub(r"\\+", r"\\", name) + '"')
+    return {unescaped, *_LAST_WORD.findall(name)}

@@ -2,7 +2,7 @@ import json
 
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.collector import samples
@@ -54,6 +54,8 @@ def test_an_attribute_named_as_a_secret(key, value):
         '{"messages": [], "api_key": "@", "cut o',
         '{\n  "password" : "@",\n  "cut o',
         '{"secret": "@',
+        '{"API Key":"@","headers[x]":1}',
+        '{"headers[authorization]":"@"}',
         '{"body": "{\\"access_token\\": \\"@\\", \\"cut o',
         "{'headers': {'x-api-key': '@'}, 'n': 1}",
         "Client(model='m', api_key='@', max_tokens=5)",
@@ -75,6 +77,11 @@ def test_a_secret_in_text_goes_and_the_rest_stays(template, lead):
     assert found == {"lead": lead, "text": template.replace("@", GONE, 1)}
 
 
+@pytest.mark.parametrize("template", ["/a?token=@", "Authorization: Basic @"])
+def test_where_the_place_leaves_no_doubt_even_a_short_one_goes(template):
+    assert stored({"text": template.replace("@", "dTpw")}) == {"text": template.replace("@", GONE)}
+
+
 def test_a_secret_in_a_nested_value_leaves_the_other_types_alone():
     value = {"raw": b"\x01", "deep": [{"auth": {"uid": b"\x02"}, "text": "t"}]}
     (row,) = decode([otlp.request([otlp.span(1, 1, attributes={"v": value})])]).to_pylist()
@@ -94,6 +101,7 @@ def test_a_secret_in_a_nested_value_leaves_the_other_types_alone():
         '{"answer": "The secret: be kind. Your password: choose a long one."}',
         'Write client = OpenAI(api_key="YOUR_KEY_HERE") or api_key=os.environ["KEY"].',
         "Send the header Authorization: Bearer <token>. Bearer instruments are negotiable.",
+        "Use Authorization: Bearer $TOKEN, or authorization: Basic authentication.",
         "sorted(rows, key=len) and https://example.com:8080/a?monkey=1&max_tokens=5&q=a@b",
         "Cookie: a small cake. Token: 5. 12:30:45 a=b==",
     ],
@@ -141,6 +149,7 @@ fragments = st.sampled_from(
 
 
 @settings(max_examples=300)
+@example(['":'], False)
 @given(
     st.lists(st.lists(fragments, max_size=8).map("".join), min_size=1, max_size=8), st.booleans()
 )
@@ -157,11 +166,14 @@ def test_a_secret_is_found_among_many_other_names_and_far_into_a_text():
 
 
 def test_users_keys_and_patterns():
-    redaction = Redaction(keys=["*email"], keep_keys=["cookie"], patterns=[r"\b\d{3}-\d{4}\b"])
+    redaction = Redaction(
+        keys=["*email", "prénom"], keep_keys=["cookie"], patterns=[r"\b\d{3}-\d{4}\b"]
+    )
     sent = {
         "user.email": "a@example.com",
         "input": json.dumps({"workEmail": 5, "note": "Call\n555-0100", "n": "1555-01000"}),
         "plain": "555-0100 or 555-0199",
+        "escaped": json.dumps({"prénom": "Zoé"}),
         "cookie": "oatmeal",
         "password": "hunter2",
     }
@@ -169,6 +181,7 @@ def test_users_keys_and_patterns():
         "user.email": GONE,
         "input": '{"workEmail":"[REDACTED]","note":"Call\\n[REDACTED]","n":"1555-01000"}',
         "plain": f"{GONE} or {GONE}",
+        "escaped": '{"prénom":"[REDACTED]"}',
         "cookie": "oatmeal",
         "password": GONE,
     }
