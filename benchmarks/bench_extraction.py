@@ -10,16 +10,18 @@ from datetime import timedelta
 from pathlib import Path
 
 from benchmarks import load
-from benchmarks.dialect_loads import DIALECTS
+from benchmarks.dialect_loads import DIALECTS, moved_to_logs
 from benchmarks.figures import Figure
 from benchmarks.stores import standard_store
-from tracegrade.collector import decode
+from tracegrade.collector import ingest
 from tracegrade.dialects import FACTS_VERSION
 from tracegrade.extractors import Selection, extract_rows
 from tracegrade.store import Store, compact
 
 SMALL, LARGE = 100_000, 1_000_000
+DIALECT_SPANS = 200_000
 BUDGET = 15_000
+IN_LOGS = "GenAI-logs"
 
 
 @dataclass
@@ -45,7 +47,9 @@ def measure(scratch: Path) -> Iterator[Figure]:
         at_most=1.25,
         note=f"{small.peak_mb:.0f} MB and {large.peak_mb:.0f} MB",
     )
-    passes = {name: _in_fresh_process(_dialect_store(scratch, name)) for name in DIALECTS}
+    passes = {
+        name: _in_fresh_process(_dialect_store(scratch, name)) for name in (*DIALECTS, IN_LOGS)
+    }
     slowest = min(passes, key=lambda name: passes[name].rate)
     figure = _rate(f"Extraction, slowest dialect ({slowest})", passes.pop(slowest))
     figure.note += "; " + ", ".join(f"{name} {done.rate:,.0f}" for name, done in passes.items())
@@ -58,10 +62,15 @@ def _rate(name: str, done: Pass) -> Figure:
 
 
 def _dialect_store(scratch: Path, name: str) -> Path:
-    path = scratch / f"dialect-{name}-{FACTS_VERSION}"
+    path = scratch / f"dialect-{name}-{DIALECT_SPANS}-{FACTS_VERSION}"
     if not path.exists():
         draft = Store.open(path.with_suffix(".draft"), create=True)
-        draft.add_spans(decode(load.requests(SMALL, dialect=DIALECTS[name], scope=name)))
+        if name == IN_LOGS:
+            spans, logs = zip(*map(moved_to_logs, load.requests(DIALECT_SPANS)), strict=True)
+            ingest(draft, spans)
+            ingest(draft, logs, signal="logs")
+        else:
+            ingest(draft, load.requests(DIALECT_SPANS, dialect=DIALECTS[name], scope=name))
         compact(draft, grace=timedelta(0))
         Path(draft.location).rename(path)
     return path

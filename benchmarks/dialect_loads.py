@@ -4,6 +4,9 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
 from benchmarks.load import FLOW, Exchange, SpanSketch
 
 Attributes = dict[str, Any]
@@ -165,6 +168,24 @@ def mlflow(exchange: Exchange) -> list[SpanSketch]:
         span("CHAT_MODEL", _request(exchange), _response(exchange), **about_call),
         span("CHAIN", arguments, exchange.answer, spanFunctionName=FLOW),
     )
+
+
+def moved_to_logs(body: bytes) -> tuple[bytes, bytes]:
+    """A request of the standard load without its messages, and a request of logs with them."""
+    spans, logs = ExportTraceServiceRequest.FromString(body), ExportLogsServiceRequest()
+    add_record = logs.resource_logs.add().scope_logs.add().log_records.add
+    for span in spans.resource_spans[0].scope_spans[0].spans:
+        if messages := [pair for pair in span.attributes if pair.key.endswith(".messages")]:
+            add_record(
+                trace_id=span.trace_id,
+                span_id=span.span_id,
+                observed_time_unix_nano=span.end_time_unix_nano,
+                event_name="gen_ai.client.inference.operation.details",
+                attributes=messages,
+            )
+            for pair in messages:
+                span.attributes.remove(pair)
+    return spans.SerializeToString(), logs.SerializeToString()
 
 
 #: Pydantic AI, Google ADK and Vercel AI 7 use the GenAI keys, as the standard load itself does.

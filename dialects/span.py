@@ -6,8 +6,9 @@ from typing import Any, Generic, TypeVar
 
 from pydantic_core import from_json
 
-from tracegrade.dialects.columns import Columns, Event
+from tracegrade.dialects.columns import Columns
 from tracegrade.dialects.dialect import Dialect
+from tracegrade.dialects.events import Event
 from tracegrade.dialects.flattened import filled, shape_of
 from tracegrade.dialects.messages import Message
 from tracegrade.dialects.readers import documents_in
@@ -59,7 +60,7 @@ class Span:
         self.parent: Span | None = None
         #: An attribute that was read and found cut short.
         self.cut_key: str | None = None
-        self._places = columns.layouts[at]
+        self._places = columns.attributes.layouts[at]
         self._events: list[Event] | None = None
         self._prompt: list[Message] | None = None
         self._reply: list[Message] | None = None
@@ -99,9 +100,9 @@ class Span:
 
     @property
     def duration_ms(self) -> float | None:
-        """None while the span is unfinished."""
-        end = self.end_time_ns
-        return (end - self.start_time_ns) / 1e6 if end else None
+        """None while the span is unfinished, or if it was sent without a start."""
+        start, end = self.start_time_ns, self.end_time_ns
+        return (end - start) / 1e6 if start and end else None
 
     @property
     def error(self) -> str | None:
@@ -158,25 +159,25 @@ class Span:
     def events(self) -> list[Event]:
         """Span events, then log records."""
         if self._events is None:
-            self._events = self._columns.events(self._at)
+            self._events = self._columns.events.of(self._at)
         return self._events
 
     @property
     def attributes(self) -> dict[str, str]:
         """Text as it was sent, and any other value as JSON."""
-        return {key: self.text(key) or "" for key in self._places}
+        return self._columns.attributes.whole(self._at)
 
     @property
     def resource(self) -> dict[str, str]:
-        return dict(self._columns.arrow["resource"][self._at].as_py() or ())
+        return self._columns.resources.whole(self._at)
 
     def text(self, key: str) -> str | None:
         """One attribute, or None."""
         if key not in self._places:
             return None
-        columns = self._columns
-        place, starts = columns.first_values[self._at] + self._places[key], columns.value_starts
-        return str(columns.values_text[starts[place] : starts[place + 1]], "utf-8")
+        maps = self._columns.attributes
+        place, starts = maps.firsts[self._at] + self._places[key], maps.starts
+        return str(maps.text[starts[place] : starts[place + 1]], "utf-8")
 
     def json(self, key: str) -> Any:
         """One attribute parsed as JSON, or as text if it is not JSON, or None."""
@@ -200,8 +201,8 @@ class Span:
             columns.shapes[key] = shape_of(self._places, prefix, without)
         if (shape := columns.shapes[key]) is None:
             return None
-        first = columns.first_values[self._at]
-        return filled(shape, columns.values_text, columns.value_starts, first)
+        maps = columns.attributes
+        return filled(shape, maps.text, maps.starts, maps.firsts[self._at])
 
     def _salvaged(self, key: str, text: str, *, is_cut: bool) -> Any:
         """What is left of JSON that an attribute length limit cut short, or else the text."""

@@ -80,7 +80,8 @@ def _headline(span: Span) -> str:
     facts = [
         preview(span.step_name, 200),
         "" if span.step == "other" else f"[{span.step}]",
-        "unfinished" if duration is None else f"{duration:,.{0 if duration >= 10 else 1}f} ms",
+        "" if span.end_time_ns else "unfinished",
+        "" if duration is None else f"{duration:,.{0 if duration >= 10 else 1}f} ms",
         span.model if span.step in ("generate", "embed") else "",
         "" if span.input_tokens is None else f"{span.input_tokens:,} tokens in",
         "" if span.output_tokens is None else f"{span.output_tokens:,} out",

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 from tracegrade import attributes
 from tracegrade.dialects import Span
+from tracegrade.errors import UsageError
 from tracegrade.extractors import calls, steps, values
 from tracegrade.extractors.config import Source
 from tracegrade.extractors.trace import Trace
@@ -17,6 +18,19 @@ _NO_CONTENT = "Is the library set to record content?"
 
 
 def row_of(
+    run: Trace, test_case_id: str, sources: Mapping[str, Source], used: Sequence[Call]
+) -> Row:
+    """One odd trace spoils its own row, and not the whole extraction."""
+    try:
+        return _row_of(run, test_case_id, sources, used)
+    except UsageError:
+        raise
+    except Exception as error:
+        cause = f"The dialect could not read this trace: {type(error).__name__}: {error}"
+        return Row(test_case_id, error=cause, trace_ids=[run.trace_id])
+
+
+def _row_of(
     run: Trace, test_case_id: str, sources: Mapping[str, Source], used: Sequence[Call]
 ) -> Row:
     row = Row(test_case_id, error=run.error, trace_ids=[run.trace_id])

@@ -9,7 +9,7 @@ from tests.support.commands import tracegrade
 from tests.support.otlp import span
 from tests.support.traces import row_of, rows_of, store_of
 from tracegrade.apps import load_app
-from tracegrade.dialects import Rule, unregister
+from tracegrade.dialects import Dialect, Rule, register, unregister
 from tracegrade.errors import UsageError
 
 DIALECT = """
@@ -80,3 +80,15 @@ def test_refilling_brings_a_dialect_to_sql():
 def test_a_mistyped_kind_is_named():
     with pytest.raises(UsageError, match="Did you mean 'retrieve'"):
         Rule("acme.kind", {"search": "retriever"})
+
+
+def test_a_reader_that_raises_spoils_only_its_row():
+    picky = Dialect(
+        name="picky", rules=[Rule("n", otherwise="flow")], input=lambda s: 6 // s.json("n")
+    )
+    register(picky)
+    try:
+        failed, fine = rows_of([span(n + 1, 1, "job", {"n": n}, at_ms=n) for n in (0, 2)])
+    finally:
+        unregister("picky")
+    assert "ZeroDivisionError" in failed.error and fine.input == 3

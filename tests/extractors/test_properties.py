@@ -9,13 +9,11 @@ from hypothesis import strategies as st
 from benchmarks import dialect_loads, load
 from tests.support import otlp
 from tests.support.collector import CAPTURES, capture_files
+from tests.support.spans_in_memory import only_row, rows_of, traces_of
 from tests.support.traces import own, retrieval
 from tracegrade import jsontext
 from tracegrade.collector import decode
-from tracegrade.dialects import span_facts
 from tracegrade.extractors.inspection import span_records, tree_lines
-from tracegrade.extractors.reading import Loaded
-from tracegrade.extractors.rows import row_of
 from tracegrade.store.spec import with_columns
 
 WORDS = [
@@ -31,23 +29,6 @@ JSON_VALUES = st.recursive(
     max_leaves=12,
 )
 TEXTS = st.text(min_size=1) | st.sampled_from(["42", "true", '"quoted"', '{"a": 1}', "[1]", "{"])
-
-
-def traces_of(spans):
-    facts = span_facts(spans)
-    columns = {name: table[name] for table in (spans, facts) for name in table.schema.names}
-    (batch,) = pa.table(columns | {"received_at": spans["end_time"]}).combine_chunks().to_batches()
-    return list(Loaded(batch["trace_id"].unique(), batch, None).traces())
-
-
-def rows_of(trace):
-    return [row_of(run, "id", {}, ()) for run in trace.runs()]
-
-
-def only_row(spans, scope="app"):
-    (trace,) = traces_of(decode([otlp.request(spans, scope=scope)]))
-    (row,) = rows_of(trace)
-    return row
 
 
 @given(JSON_VALUES, JSON_VALUES)

@@ -7,7 +7,7 @@ import pytest
 from tests.support.otlp import span, trace_hex
 from tests.support.traces import chat, own, retrieval, row_of, rows_of, store_of, turns
 from tracegrade import jsontext
-from tracegrade.extractors import extract_rows, load_trace
+from tracegrade.extractors import extract_rows, load_trace, planning
 from tracegrade.extractors.inspection import tree_lines
 
 CHAIN = {"openinference.span.kind": "CHAIN"}
@@ -228,3 +228,20 @@ def test_a_call_without_content_says_what_is_missing():
         "Found no input",
         "Found no output",
     ]
+
+
+@pytest.mark.parametrize("start", [0, 2**64 - 1])
+def test_a_span_with_a_senseless_start_is_not_lost(start):
+    search = span(1, 2, "search", retrieval("d"), parent=1)
+    search.start_time_unix_nano = start
+    store = store_of([flow(), search])
+    assert row_of(store).context == ["d"]
+    assert "search" in "".join(tree_lines(load_trace(store, trace_hex(1))))
+
+
+def test_a_value_larger_than_a_chunk_comes_whole_and_prints_short(monkeypatch):
+    monkeypatch.setattr(planning, "CHUNK_BYTES", 100_000)
+    image = "data:image/png;base64," + "A" * 1_000_000
+    store = store_of([flow(made=image), flow(trace=2, at_ms=1)])
+    assert [row.output for row in rows_of(store)] == [image, "a"]
+    assert max(map(len, tree_lines(load_trace(store, trace_hex(1))))) < 200
