@@ -15,7 +15,7 @@ from tests.support.commands import TRACEGRADE
 from tests.support.model_servers import Call, OpenAIServer, Reply
 from tests.support.scoring import claims, verdict
 
-SMALL, LARGE, JUDGED = 30_000, 300_000, 2000
+SMALL, LARGE, JUDGED = 30_000, 300_000, 3000
 BUDGET = 20_000
 JUDGE_SECONDS, IN_FLIGHT = 0.2, 32
 

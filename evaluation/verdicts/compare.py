@@ -6,7 +6,7 @@ import numpy as np
 
 from tracegrade import jsontext
 from tracegrade.errors import UsageError
-from tracegrade.evaluation.runs.grid import ERROR, SKIPPED, Grid, Indices, Mask, load_grid
+from tracegrade.evaluation.runs.grid import ERROR, SKIPPED, Grid, Indices, load_grid
 from tracegrade.evaluation.runs.records import Run, StoreLike, find_run
 from tracegrade.evaluation.runs.results import Result, read_results
 from tracegrade.evaluation.statistics import UNIT, Values
@@ -36,7 +36,7 @@ class Comparison:
     shared_cases: int
     #: The metrics that both runs have.
     metrics: dict[str, Change]
-    #: The share of cases that failed, raised an error in a metric, or went unscored by one.
+    #: The share of scores lost: the app or a metric failed, or only the other run scored a case.
     errors: Change
     #: `duration_ms` and `cost_usd`, where both runs know them. No gate looks at these.
     usage: dict[str, Change]
@@ -107,7 +107,7 @@ def measure_quality(pairing: Pairing, base: Grid, new: Grid) -> tuple[dict[str, 
         for key, column in new.metrics.items()
         if key in base.metrics
     }
-    before, after = (mask.astype(float) for mask in _lost(pairing, base, new))
+    before, after = _lost(pairing, base, new)
     errors = measure("errors", pairing, before, after, -1, UNIT)
     # Runs without errors need not share their chance of a false alarm with a test of errors.
     decide([*metrics.values(), *([errors] if errors.moved else [])])
@@ -116,24 +116,30 @@ def measure_quality(pairing: Pairing, base: Grid, new: Grid) -> tuple[dict[str, 
     return metrics, errors
 
 
-def _lost(pairing: Pairing, base: Grid, new: Grid) -> list[Mask]:
-    """In each run, the rows that give less to compare than they should."""
-    masks = [base.failed, new.failed]
-    for key in base.metrics.keys() & new.metrics.keys():
-        columns = base.metrics[key], new.metrics[key]
-        unscored = [column.endings >= ERROR for column in columns]
-        for side, cases in enumerate((pairing.base, pairing.new)):
-            masks[side] = masks[side] | columns[side].broken
-            if pairing.is_paired:
-                # A case that one run scores and the other skips has lost its context or reference.
-                scored = (pairing.new, pairing.base)[side][~unscored[1 - side]]
-                masks[side] |= (columns[side].endings == SKIPPED) & np.isin(cases, scored)
-    return masks
+def _lost(pairing: Pairing, base: Grid, new: Grid) -> list[Values]:
+    """For each row of either run, the share of its scores that it should have and has not.
+
+    A share, so that a metric which fails in both runs cannot hide that the app now fails too.
+    """
+    keys = [key for key in new.metrics if key in base.metrics]
+    lost = []
+    for own, other, cases, other_cases in (
+        (base, new, pairing.base, pairing.new),
+        (new, base, pairing.new, pairing.base),
+    ):
+        masks = []
+        for key in keys:
+            column = own.metrics[key]
+            # A case that only the other run scores has lost its context or reference.
+            scored_there = np.isin(cases, other_cases[other.metrics[key].endings < ERROR])
+            masks.append(column.broken | ((column.endings == SKIPPED) & scored_there))
+        lost.append(np.mean(masks or [own.failed], axis=0))
+    return lost
 
 
 def _flipped(pairing: Pairing, base: Grid, new: Grid) -> list[tuple[str | None, bool, int, int]]:
     """The metric, whether it is for the worse, and a position in either run that shows it."""
-    intact = [(~mask).astype(float) for mask in _lost(pairing, base, new)]
+    intact = [1 - lost for lost in _lost(pairing, base, new)]
     measures: dict[str | None, list[Values]] = {None: intact}
     measures |= {
         key: [base.metrics[key].passes(), column.passes()]
@@ -144,7 +150,7 @@ def _flipped(pairing: Pairing, base: Grid, new: Grid) -> list[tuple[str | None, 
     for name, (old, now) in measures.items():
         before, after = pairing.case_means(old, now)
         for is_worse, sign in ((True, 1), (False, -1)):
-            cases = np.flatnonzero(sign * (before - after) > 0)
+            cases = np.flatnonzero(sign * (before - after) > 1e-12)
             showing = zip(
                 base.positions[_lowest(pairing.base, -sign * old, cases)].tolist(),
                 new.positions[_lowest(pairing.new, sign * now, cases)].tolist(),

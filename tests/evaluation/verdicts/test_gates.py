@@ -82,6 +82,15 @@ def test_a_version_that_crashes_on_its_hard_rows_does_not_pass_on_the_easy_ones(
     assert failed(result) == ["errors have not grown"]
 
 
+def test_a_metric_that_always_errs_does_not_hide_new_crashes():
+    def with_bad_pattern(letters):
+        return [replace(row, reference="(") for row in graded(letters)]
+
+    base, new = with_bad_pattern("f" * 30), with_bad_pattern("f" * 20 + "x" * 10)
+    result = regression(base, new, evaluators=["exact_match", "regex"])
+    assert "errors have not grown" in failed(result)
+
+
 def test_rows_that_lose_what_a_metric_needs_count_as_errors():
     assert failed(regression("p" * 40 + "f" * 10, "p" * 40 + "s" * 10)) == ["errors have not grown"]
 
