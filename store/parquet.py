@@ -21,6 +21,7 @@ _BATCH_BYTES = 4 << 20
 #: One request for all of a file this small is quicker than three for parts of it.
 _READ_WHOLE_BYTES = 1 << 20
 _SMALL_ROWS = 2048
+_THIS_PROCESS = secrets.token_hex(4)
 
 
 def write_file(
@@ -37,7 +38,7 @@ def write_file(
     group = next(groups, None)
     if group is None:
         return None
-    name = f"{stamp}-{secrets.token_hex(8)}.parquet"
+    name = f"{stamp}-{_THIS_PROCESS}{secrets.token_hex(6)}.parquet"
     statistics = _Statistics(spec.ranged)
     encoding = _encoding(spec, len(group) < _SMALL_ROWS)
     blooms = {column: {"ndv": len(group), "fpp": 0.001} for column in spec.looked_up}
@@ -58,6 +59,10 @@ def write_file(
         "tags": {"revision": str(spec.revision), "width": str(len(schema))},
     }
     return DataFile.from_action(add, schema)
+
+
+def was_written_here(file: DataFile) -> bool:
+    return f"-{_THIS_PROCESS}" in file.name
 
 
 def open_file(folder: Folder, file: DataFile) -> pq.ParquetFile:

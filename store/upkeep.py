@@ -7,20 +7,21 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from weakref import WeakKeyDictionary
 
-from tracegrade.store import compaction, expiry, tidying, vacuum
-from tracegrade.store.snapshot import DataFile, now_us, stamp_of
+from tracegrade.store import compaction, expiry, parquet, tidying, vacuum
+from tracegrade.store.snapshot import DataFile
 from tracegrade.store.store import Store
 from tracegrade.store.table import Table
 
 logger = logging.getLogger(__name__)
 
-#: While rows arrive faster than this, large merges leave the processor to them...
-_BUSY_ROWS_A_SECOND = 10_000
+#: While other threads use this much of a core, large merges leave the processor to them...
+_BUSY_CORES = 0.75
 #: ...until this many files are waiting.
 _BACKLOG_FILES = 1000
 _ROUND_EVERY_TICKS = 30
-_RETRY_SECONDS = 30
+_RETRY_TICKS = 30
 
 
 class _StoppingError(Exception):
@@ -44,10 +45,13 @@ class Upkeep:
     ) -> None:
         self._store, self._retention, self._tick = store, retention, tick
         self._grace = grace.total_seconds()
+        self._trace_tables = store.spans, store.logs, store.open_spans
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
         self._not_before: dict[str, float] = {}
+        self._merge_after: WeakKeyDictionary[DataFile, float] = WeakKeyDictionary()
         self._finished_since: datetime | None = None
+        self._clocks = 0.0, 0.0
 
     def start(self) -> None:
         self._store.has_upkeep = True
@@ -68,25 +72,24 @@ class Upkeep:
         self._store.has_upkeep = False
 
     def _repeat(self, work: Callable[[], None]) -> None:
-        # Uneven pauses keep several collectors from starting on the same files together.
-        while not self._stopping.wait(self._tick * random.uniform(0.5, 1.5)):
+        while not self._stopping.wait(self._tick):
             try:
                 work()
             except _StoppingError:
                 return
             except Exception:
                 logger.exception("Upkeep failed")
-                self._stopping.wait(_RETRY_SECONDS)
+                self._stopping.wait(_RETRY_TICKS * self._tick)
 
     def _quick_work(self) -> None:
-        store = self._store
-        for table in (store.spans, store.logs, store.open_spans):
+        for table in self._trace_tables:
             for files in compaction.due(table.log.last_seen, table.spec):
-                if all(file.size <= compaction.TINY_BYTES for file in files):
+                if _are_tiny(files):
                     self._merge(table, files)
 
     def _slow_work(self) -> None:
         store, tables = self._store, self._store.tables()
+        is_busy = self._is_busy()
         if self._is_time("round", _ROUND_EVERY_TICKS * self._tick):
             with self._chore("drop finished spans"):
                 started = datetime.now(UTC)
@@ -103,8 +106,12 @@ class Upkeep:
                 expiry.expire(store, datetime.now(UTC) - self._retention, self._check_stop)
         for table in tables:
             snapshot = table.log.last_seen
-            if len(snapshot.files) > _BACKLOG_FILES or not self._is_busy(table):
-                waiting = compaction.due(snapshot, table.spec)
+            if len(snapshot.files) > _BACKLOG_FILES or not is_busy:
+                waiting = [
+                    files
+                    for files in compaction.due(snapshot, table.spec)
+                    if table not in self._trace_tables or not _are_tiny(files)
+                ]
                 waiting += compaction.outdated(snapshot, table.spec)
                 until = time.monotonic() + self._tick
                 for files in waiting:
@@ -112,18 +119,24 @@ class Upkeep:
                         self._merge(table, files)
 
     def _merge(self, table: Table, files: list[DataFile]) -> None:
-        # A group that cannot be merged is left for a while, and holds up no other.
-        task = f"merge {table.spec.name}/{files[0].name}"
-        if time.monotonic() >= self._not_before.get(task, 0):
-            with self._chore(task):
+        """Whoever wrote the first file goes first, so that collectors do not all do the same."""
+        first = files[0]
+        later = time.monotonic() + _RETRY_TICKS * self._tick * random.uniform(0.5, 1.5)
+        turn = self._merge_after.setdefault(first, 0 if parquet.was_written_here(first) else later)
+        if time.monotonic() >= turn:
+            # If it fails, this group is left for a while and holds up no other.
+            self._merge_after[first] = later
+            with self._chore(f"merge {table.spec.name}/{first.name}"):
                 compaction.merge(table, files, on_part=self._check_stop)
+                self._merge_after[first] = 0
 
-    def _is_busy(self, table: Table) -> bool:
-        seconds = 2
-        since = now_us() - seconds * 10**6
-        files = table.log.last_seen.files
-        rows = sum(f.rows for f in files if not f.replaces and (stamp_of(f.name) or 0) > since)
-        return rows > _BUSY_ROWS_A_SECOND * seconds
+    def _is_busy(self) -> bool:
+        """How hard the rest of this process has worked since the last call."""
+        before, self._clocks = (
+            self._clocks,
+            (time.monotonic(), time.process_time() - time.thread_time()),
+        )
+        return self._clocks[1] - before[1] > _BUSY_CORES * (self._clocks[0] - before[0])
 
     def _is_time(self, task: str, every: float) -> bool:
         if time.monotonic() < self._not_before.get(task, 0):
@@ -143,5 +156,8 @@ class Upkeep:
         except _StoppingError:
             raise
         except Exception as error:
-            self._not_before[task] = time.monotonic() + _RETRY_SECONDS * self._tick
             logger.warning("Upkeep could not %s, and will try again: %s", task, error)
+
+
+def _are_tiny(files: list[DataFile]) -> bool:
+    return all(file.size <= compaction.TINY_BYTES for file in files)
