@@ -77,7 +77,7 @@ class Protocol(Section):
 
 class Http(Protocol):
     endpoint: Endpoint = Address("localhost", 4318)
-    max_request_body_size: int = Field(0, ge=0)
+    max_request_body_size: int = Field(default=0, ge=0)
     traces_url_path: str = "/v1/traces"
     logs_url_path: str = "/v1/logs"
     metrics_url_path: str = "/v1/metrics"
@@ -110,8 +110,8 @@ class Keepalive(Section):
 class Grpc(Protocol):
     endpoint: Endpoint = Address("localhost", 4317)
     transport: Literal["tcp"] = "tcp"
-    max_recv_msg_size_mib: int = Field(0, ge=0)
-    max_concurrent_streams: int = Field(0, ge=0)
+    max_recv_msg_size_mib: int = Field(default=0, ge=0)
+    max_concurrent_streams: int = Field(default=0, ge=0)
     keepalive: Keepalive = Keepalive()
 
     @property
@@ -159,8 +159,8 @@ class BearerTokenAuth(Section):
 
 
 class Limits(Section):
-    max_in_flight_mib: int = Field(96, ge=1)
-    read_timeout: Duration = Field(timedelta(seconds=30), gt=timedelta())
+    max_in_flight_mib: int = Field(default=96, ge=1)
+    read_timeout: Duration = Field(default=timedelta(seconds=30), gt=timedelta())
 
 
 class Config(Section):
@@ -169,7 +169,7 @@ class Config(Section):
     )
     extensions: dict[str, BearerTokenAuth] = Field(default_factory=dict)
     store: str | None = None
-    retention: Duration | None = Field(None, gt=timedelta())
+    retention: Duration | None = Field(default=None, gt=timedelta())
     redaction: Redaction = Field(default_factory=Redaction)
     auth: Auth = Auth()
     limits: Limits = Limits()

@@ -65,7 +65,7 @@ def to_protobuf(document: Any, signal: Signal) -> bytes:
     except _MisfitError as misfit:
         steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in misfit.path)
         place = "".join(steps).lstrip(".") or "the request"
-        shown = {dict: "an object", list: "an array"}.get(type(misfit.value))
+        shown = {"dict": "an object", "list": "an array"}.get(type(misfit.value).__name__)
         raise MalformedError(
             f"Not OTLP {signal.name} in JSON: {place} cannot be "
             f"{shown or jsontext.dumps(misfit.value)[:40]}."
@@ -153,7 +153,8 @@ def _field_converter(field: Any) -> _Convert:
 
 
 def _encoder(message: Any) -> _Convert:
-    message_class = flat(GetMessageClass(message))
+    official: Any = GetMessageClass(message)
+    message_class = flat(official)
     # Looked up late, because values hold values.
     return lambda sent: message_class(**_message_converter(message)(sent)).SerializeToString()
 

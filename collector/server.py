@@ -55,12 +55,13 @@ class Collector:
     @property
     def http_url(self) -> str | None:
         """The value for OTEL_EXPORTER_OTLP_ENDPOINT; None if HTTP is off."""
-        return self._http and f"{'https' if self._http.tls else 'http'}://{self._http.address}"
+        http = self._http
+        return f"{'https' if http.tls else 'http'}://{http.address}" if http else None
 
     @property
     def grpc_address(self) -> str | None:
         """HOST:PORT; None if gRPC is off."""
-        return self._grpc and str(self._grpc.address)
+        return str(self._grpc.address) if self._grpc else None
 
     @property
     def token(self) -> str | None:
@@ -72,8 +73,10 @@ class Collector:
         """Returns once requests are taken. On a UsageError nothing is left open."""
         config, protocols = self.config, self.config.protocols
         with ExitStack() as cleanup:
-            self._http = protocols.http and _Listener(config, protocols.http, "HTTP", cleanup)
-            self._grpc = protocols.grpc and _Listener(config, protocols.grpc, "gRPC", cleanup)
+            if protocols.http:
+                self._http = _Listener(config, protocols.http, "HTTP", cleanup)
+            if protocols.grpc:
+                self._grpc = _Listener(config, protocols.grpc, "gRPC", cleanup)
             self.store = Store.open(config.store, create=True)
             upkeep = Upkeep(self.store, retention=config.retention)
             upkeep.start()
