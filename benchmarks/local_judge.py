@@ -25,6 +25,7 @@ from tracegrade.rows import Row
 
 Flags = NDArray[np.bool_]
 _RESAMPLES = 2000
+_FEWEST_GROUPS = 10
 _UNNEGATED_VERB = re.compile(
     r"\b(?:is|are|was|were|can|will|should|has|have|had)\b(?! not|'t| no\b)"
 )
@@ -61,6 +62,8 @@ def with_interval(rows: list[Row], passed: Flags) -> str:
     """The 95% interval resamples whole groups: rows on one document are not independent."""
     labels = labels_of(rows)
     groups = np.array([row.extra["group"] for row in rows])
+    if len(np.unique(groups)) < _FEWEST_GROUPS:
+        return f"{balanced_accuracy(labels, passed):.2f} (too few groups for an interval)"
     members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
     draws = np.random.default_rng(0).integers(len(members), size=(_RESAMPLES, len(members)))
     samples = (np.concatenate([members[group] for group in draw]) for draw in draws)

@@ -84,7 +84,7 @@ class Metric:
         resume_tracing = None if self.origin == "built-in" else stop_tracing()
         try:
             return self._scored(self.function(**self._arguments(row)))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return self._failed(error)
         finally:
             if resume_tracing:
@@ -110,7 +110,7 @@ class Metric:
             outcome = self._scored(result)
         except JudgeStopped:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             outcome = self._failed(error)
         finally:
             resume_tracing()
@@ -170,7 +170,7 @@ class Metric:
             passed = value >= self.threshold if self.higher_is_better else value <= self.threshold
         return "PASS" if passed else "FAIL"
 
-    def _failed(self, error: Exception) -> Outcome:
+    def _failed(self, error: BaseException) -> Outcome:
         if isinstance(error, Skip):
             return Outcome(self.name, "skipped", rationale=str(error))
         is_worded = isinstance(error, MetricError)

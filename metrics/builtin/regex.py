@@ -11,6 +11,7 @@ from tracegrade.metrics.bounded import run_bounded
 from tracegrade.metrics.expectations import checked_by, expected_text
 
 _SAFE_STEPS = 30_000_000
+_SPECIAL = re.compile(r"[\\^$.|?*+()\[\]{}]")
 _ESCAPE_OR_CLASS = re.compile(r"\\[^1-9k]|\[(?:\\.|[^\]\\])*\]", re.DOTALL)
 _REPEATED_GROUP_OR_BACKREFERENCE = re.compile(r"\)[*+{]|\\")
 _OPEN_REPEAT = re.compile(r"[*+]|\{\d*,")
@@ -30,7 +31,9 @@ def regex(
     """Whether a JavaScript regular expression matches anywhere in the output."""
     pattern = expected_text(pattern, reference, "a regular expression")
     text = jsontext.as_text(output)
-    if _most_steps(pattern, len(text)) <= _SAFE_STEPS:
+    if not flags and _SPECIAL.search(pattern) is None:
+        found = pattern in text
+    elif _most_steps(pattern, len(text)) <= _SAFE_STEPS:
         found = matches(pattern, flags, text)
     else:
         found = run_bounded(f"The pattern /{pattern}/", matches, pattern, flags, text)

@@ -1,6 +1,7 @@
 import asyncio
 import enum
 import json
+import sys
 from decimal import Decimal
 
 import numpy as np
@@ -82,6 +83,16 @@ def test_exceptions_skips_and_failed_runs():
     assert score("ratio").rationale == "The row has no output."
     assert score("ratio", output=1, error="Crashed.").kind == "skipped"
     assert ratio(6, 3) == 2
+
+
+def test_a_metric_that_exits_does_not_end_the_run():
+    metric(name="plain")(lambda row: sys.exit(0))
+
+    @metric
+    async def waiting(row):
+        sys.exit(0)
+
+    assert {judge_one(name, None).error for name in ("plain", "waiting")} == {"SystemExit: 0"}
 
 
 def test_settings_are_checked_against_their_hints():
