@@ -10,11 +10,12 @@ from typing import Any
 from tracegrade import jsontext
 from tracegrade.errors import UnknownNameError, UsageError
 from tracegrade.evaluation.datasets.dataset import DatasetSettings, DatasetType
-from tracegrade.evaluation.datasets.history import Draft, Saved, StoreLike, edit_existing, save
+from tracegrade.evaluation.datasets.history import Draft, Saved, edit_existing, save
 from tracegrade.evaluation.datasets.validation import check_schema, refuse_unfit_for_models
 from tracegrade.evaluation.files import Example, as_examples, input_key, names_a_file
 from tracegrade.spreadsheet import as_cell
 from tracegrade.store import Store
+from tracegrade.store.store import Location
 
 #: The default of an argument that leaves its field alone, where None would clear it.
 UNCHANGED: Any = object()
@@ -28,7 +29,7 @@ def create_dataset(
     target: str | None = None,
     input_schema: dict[str, Any] | None = None,
     reference_schema: dict[str, Any] | None = None,
-    store: StoreLike = None,
+    store: Location = None,
 ) -> Saved:
     """A new dataset. Each example is an Example, an `{input, reference?}` or a bare input."""
     settings = DatasetSettings(type, target, input_schema, reference_schema)
@@ -44,7 +45,7 @@ def create_dataset(
     return save(Store.open(store, create=True), {dataset_id: create})[0]
 
 
-def add_examples(dataset_id: str, examples: Iterable[Any], *, store: StoreLike = None) -> Saved:
+def add_examples(dataset_id: str, examples: Iterable[Any], *, store: Location = None) -> Saved:
     """Add examples. One with a known testCaseId, or with none and a known input, updates that."""
     new = as_examples(examples)
     return edit_existing(store, dataset_id, lambda draft: merge(draft, new))
@@ -57,7 +58,7 @@ def edit_example(
     input: Any = UNCHANGED,
     reference: Any = UNCHANGED,
     seen_version: int | None = None,
-    store: StoreLike = None,
+    store: Location = None,
 ) -> Saved:
     """Change an example. With `seen_version`, refuse if someone has changed it since."""
     fields = {"input": input, "reference": reference}
@@ -75,7 +76,7 @@ def delete_examples(
     test_case_ids: Iterable[str],
     *,
     seen_version: int | None = None,
-    store: StoreLike = None,
+    store: Location = None,
 ) -> Saved:
     """Leave examples out of the next version. Earlier versions keep them."""
     doomed = set(test_case_ids)

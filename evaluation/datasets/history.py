@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -17,15 +16,15 @@ from tracegrade.evaluation.datasets.dataset import Dataset, DatasetSettings, Dat
 from tracegrade.evaluation.files import Example
 from tracegrade.store import Store
 from tracegrade.store.dataset_tables import DATASET_LOG, EXAMPLE, REMOVAL, VERSION
+from tracegrade.store.store import Location
 
-StoreLike = Store | str | Path | None
 Entry = dict[str, Any]
 
 _OUTLINE = ("dataset_id", "version", "kind", "created_at", "change", "settings", "position")
 _KIND_ORDER = {REMOVAL: 0, EXAMPLE: 1, VERSION: 2}
 
 
-def list_datasets(*, store: StoreLike = None) -> list[DatasetVersion]:
+def list_datasets(*, store: Location = None) -> list[DatasetVersion]:
     """The latest version of each dataset, by name."""
     entries = _entries(Store.open(store), None, _OUTLINE)
     latest = {
@@ -35,7 +34,7 @@ def list_datasets(*, store: StoreLike = None) -> list[DatasetVersion]:
     return [version for version in latest.values() if version]
 
 
-def list_versions(dataset_id: str, *, store: StoreLike = None) -> list[DatasetVersion]:
+def list_versions(dataset_id: str, *, store: Location = None) -> list[DatasetVersion]:
     """Oldest first."""
     store = Store.open(store)
     replay = _replay(_entries(store, [dataset_id], _OUTLINE))
@@ -45,7 +44,7 @@ def list_versions(dataset_id: str, *, store: StoreLike = None) -> list[DatasetVe
     return versions
 
 
-def load_dataset(dataset_id: str, *, store: StoreLike = None) -> Dataset:
+def load_dataset(dataset_id: str, *, store: Location = None) -> Dataset:
     """The latest version of `name`, or version 3 of `name@3`."""
     store = Store.open(store)
     pinned = re.fullmatch(r"(.*)@v?([0-9]{1,9})", dataset_id)
@@ -161,7 +160,7 @@ def save(store: Store, edits: dict[str, Callable[[Draft], None]]) -> list[Saved]
         return results
 
 
-def edit_existing(store: StoreLike, dataset_id: str, edit: Callable[[Draft], None]) -> Saved:
+def edit_existing(store: Location, dataset_id: str, edit: Callable[[Draft], None]) -> Saved:
     opened = Store.open(store)
 
     def checked(draft: Draft) -> None:
@@ -172,7 +171,7 @@ def edit_existing(store: StoreLike, dataset_id: str, edit: Callable[[Draft], Non
     return save(opened, {dataset_id: checked})[0]
 
 
-def delete_dataset(dataset_id: str, *, store: StoreLike = None) -> None:
+def delete_dataset(dataset_id: str, *, store: Location = None) -> None:
     """Delete every version. Runs keep their own rows."""
     opened = Store.open(store)
 

@@ -8,9 +8,10 @@ from typing import Any
 from tracegrade.errors import UsageError
 from tracegrade.evaluation.config import Config, load_config
 from tracegrade.evaluation.datasets.dataset import Dataset, DatasetSettings
-from tracegrade.evaluation.datasets.history import StoreLike, load_dataset
+from tracegrade.evaluation.datasets.history import load_dataset
 from tracegrade.evaluation.datasets.validation import Fault, validate_examples
 from tracegrade.evaluation.files import Example, as_examples, names_a_file, read_examples
+from tracegrade.store.store import Location
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Inputs:
         return self.dataset.settings if self.dataset else DatasetSettings()
 
 
-def load_inputs(inputs: str | Path | Iterable[Any], store: StoreLike) -> Inputs:
+def load_inputs(inputs: str | Path | Iterable[Any], store: Location) -> Inputs:
     """Text names a file if it has a file ending or a folder, and otherwise a dataset."""
     if isinstance(inputs, Path) or (isinstance(inputs, str) and names_a_file(inputs)):
         return Inputs(read_examples(inputs), str(inputs))
@@ -52,7 +53,7 @@ def validate_dataset(
     references: bool = True,
     app: str | None = None,
     config: Config | str | Path | None = None,
-    store: StoreLike = None,
+    store: Location = None,
 ) -> list[Fault]:
     """Every fault in a dataset or file, held to its own target, to `flow` or to any model."""
     loaded = load_inputs(inputs, store)

@@ -1,6 +1,7 @@
 """The text of PDF, Markdown and text files, cut into passages."""
 
 import logging
+import unicodedata
 from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import accumulate
@@ -48,8 +49,8 @@ def extract_text(file: str | Path) -> Text:
     if start.startswith(b"PK\x03\x04"):
         raise UsageError(f"{file} is not PDF, Markdown or text. Save it as one of them.")
     with open_text(path) as text:
-        content = text.read()
-    if not content.strip():
+        content = unicodedata.normalize("NFC", "\n".join(map(str.rstrip, text)).strip())
+    if not content:
         raise UsageError(f"{file} is empty.")
     return Text(path.name, [content])
 

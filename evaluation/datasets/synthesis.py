@@ -16,7 +16,6 @@ from tracegrade.errors import UsageError
 from tracegrade.evaluation.config import Config, load_config
 from tracegrade.evaluation.datasets.dataset import DatasetSettings
 from tracegrade.evaluation.datasets.editing import check_definition
-from tracegrade.evaluation.datasets.history import StoreLike
 from tracegrade.evaluation.datasets.passages import Passage, chunk, extract_text
 from tracegrade.evaluation.datasets.transfer import import_dataset
 from tracegrade.evaluation.files import input_key
@@ -32,6 +31,7 @@ from tracegrade.metrics.judging.prompts import render
 from tracegrade.models import get_model
 from tracegrade.scopes import case_scope
 from tracegrade.steps import step
+from tracegrade.store.store import Location
 
 _INSTRUCTIONS = """
 You are preparing test cases for an assistant that answers questions from a set of documents.
@@ -114,7 +114,7 @@ def synthesize(
     output_format: str | None = None,
     app: str | None = None,
     config: Config | str | Path | None = None,
-    store: StoreLike = None,
+    store: Location = None,
     progress: Progress | None = None,
     **settings: Any,
 ) -> Synthesis:

@@ -10,7 +10,6 @@ from tracegrade.evaluation.datasets.editing import add_examples, check_definitio
 from tracegrade.evaluation.datasets.history import (
     Draft,
     Saved,
-    StoreLike,
     list_versions,
     load_dataset,
     save,
@@ -20,6 +19,7 @@ from tracegrade.evaluation.outputs import write_records
 from tracegrade.evaluation.wording import counted
 from tracegrade.rows import Row
 from tracegrade.store import Store
+from tracegrade.store.store import Location
 
 if TYPE_CHECKING:
     from tracegrade.evaluation.config import Config
@@ -33,7 +33,7 @@ def import_dataset(
     type: DatasetType | None = None,
     target: str | None = None,
     replace: bool = False,
-    store: StoreLike = None,
+    store: Location = None,
 ) -> Saved:
     """Add the examples of a file or list to a dataset, which is created if need be.
 
@@ -58,7 +58,7 @@ def import_genkit_datasets(
     dataset_id: str | None = None,
     *,
     replace: bool = False,
-    store: StoreLike = None,
+    store: Location = None,
 ) -> list[Saved]:
     """Import the datasets of a `.genkit` folder, or one of them, with targets and schemas."""
     places = (Path(folder, inner, "index.json") for inner in ("datasets", ".genkit/datasets", ""))
@@ -105,7 +105,7 @@ def add_traces(
     *,
     output_as_reference: bool = False,
     config: "Config | str | Path | None" = None,
-    store: StoreLike = None,
+    store: Location = None,
     on_note: Callable[[str], None] = lambda note: None,
 ) -> Saved:
     """Add the input of each selected trace as an example that is linked to the trace."""
@@ -148,7 +148,7 @@ def export_dataset(
     output: str | Path | None = None,
     output_format: str | None = None,
     *,
-    store: StoreLike = None,
+    store: Location = None,
 ) -> Dataset:
     """Write the examples as JSON (Genkit's format), JSON Lines or CSV. None is standard output."""
     dataset = load_dataset(dataset_id, store=store)

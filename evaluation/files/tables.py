@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from tracegrade import jsontext
 from tracegrade.errors import UsageError
@@ -118,7 +119,7 @@ def _columns(header: list[str], where: str) -> list[tuple[int, str, str]]:
 def _record(columns: list[tuple[int, str, str]], cells: list[str]) -> dict[str, Any]:
     record: dict[str, Any] = {}
     for index, name, key in columns:
-        value: Any = cells[index].strip(_PADDING)
+        value: Any = normalize("NFC", cells[index].strip(_PADDING))
         if not value:
             # An empty answer is an answer, to be scored and not skipped.
             if name == "output" and not key:

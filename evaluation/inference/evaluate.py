@@ -10,7 +10,6 @@ from typing import Any
 from tracegrade import attributes
 from tracegrade.errors import UsageError
 from tracegrade.evaluation.config import Config, load_config
-from tracegrade.evaluation.datasets.history import StoreLike
 from tracegrade.evaluation.datasets.inputs import Inputs, load_inputs
 from tracegrade.evaluation.datasets.validation import (
     refuse_faults,
@@ -31,6 +30,7 @@ from tracegrade.evaluation.verdicts.gates import Gate
 from tracegrade.evaluation.verdicts.review import Evaluation
 from tracegrade.evaluation.wording import counted
 from tracegrade.rows import Row
+from tracegrade.store.store import Location
 
 _BATCH_ROWS = 1000
 #: The collector that stamps a service's spans may be on a machine whose clock is behind.
@@ -49,7 +49,7 @@ def eval_flow(
     validate: bool = False,
     app: str | None = None,
     config: Config | str | Path | None = None,
-    store: StoreLike = None,
+    store: Location = None,
     run_id: str | None = None,
     progress: Progress | None = None,
     on_stage: Callable[[str], None] = lambda stage: None,

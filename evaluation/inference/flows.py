@@ -7,7 +7,6 @@ from typing import Any
 
 from tracegrade.errors import UsageError
 from tracegrade.evaluation.config import Config, load_config
-from tracegrade.evaluation.datasets.history import StoreLike
 from tracegrade.evaluation.datasets.inputs import load_inputs
 from tracegrade.evaluation.files import Example
 from tracegrade.evaluation.inference.options import RunOptions
@@ -16,6 +15,7 @@ from tracegrade.evaluation.inference.runner import Attempt, Progress, Target, ru
 from tracegrade.evaluation.outputs import check_writable, format_of, write_records
 from tracegrade.flows import Flow, get_flow, registered_flows
 from tracegrade.schemas import InvalidInputError
+from tracegrade.store.store import Location
 
 
 def find_flow(name: str, config: Config) -> Flow:
@@ -45,7 +45,7 @@ def run_flow(
     on_chunk: Callable[[Any], None] | None = None,
     app: str | None = None,
     config: Config | str | Path | None = None,
-    store: StoreLike = None,
+    store: Location = None,
 ) -> Attempt:
     """Run a flow once. If the flow raises, the attempt has an `error`."""
     options = RunOptions(concurrency=1, timeout=timeout, context=context, label=label)
@@ -68,7 +68,7 @@ def batch_run(
     output_format: str | None = None,
     app: str | None = None,
     config: Config | str | Path | None = None,
-    store: StoreLike = None,
+    store: Location = None,
     progress: Progress | None = None,
 ) -> list[Attempt]:
     """Run a flow on a file, a dataset or a list. A failing row does not end the batch."""

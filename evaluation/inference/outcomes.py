@@ -34,7 +34,9 @@ def _row(attempt: Attempt, extracted: list[Row]) -> Row:
     if row.input is None:
         row.input = example.input
     if attempt.error is not None:
-        row.output, row.error = None, _fuller_error(attempt, row)
+        # The stored error comes first: it is redacted, and a service's says more than "HTTP 500".
+        error = None if attempt.timed_out else row.error
+        row.output, row.error = None, error or attempt.error
     elif row.output is None and row.error is None and attempt.output is not None:
         row.output = attempt.output
         row.warnings.append("The trace holds no output, so this is the reply itself.")
@@ -58,12 +60,6 @@ def _stand_in(attempt: Attempt, extracted: list[Row]) -> Row:
     elif attempt.error is None:
         row.warnings.append("No spans to extract came back, so the output is the reply itself.")
     return row
-
-
-def _fuller_error(attempt: Attempt, row: Row) -> str:
-    """The stored error is redacted, and a service's spans say more than its HTTP 500."""
-    assert attempt.error is not None
-    return attempt.error if row.error is None or attempt.timed_out else row.error
 
 
 def _was_redacted(stored: Any, real: Any) -> bool:

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
 
 from tracegrade import collector
 from tracegrade.capture import capture
+from tracegrade.collector.signals import SignalName
 from tracegrade.store import Store
+from tracegrade.store.store import Location
 
 
 class Recording:
-    def __init__(self, store: Store | str | Path | None) -> None:
+    def __init__(self, store: Location) -> None:
         self._location = store
         self._redaction = collector.load_config().redaction
 
@@ -20,7 +20,7 @@ class Recording:
         self._location = Store.open(self._location, create=True)
         return self._location
 
-    def _ingest(self, signal: Any, body: bytes) -> None:
+    def _ingest(self, signal: SignalName, body: bytes) -> None:
         collector.ingest(self.open(), [body], signal=signal, redaction=self._redaction)
 
     @contextmanager

@@ -5,6 +5,7 @@ import ctypes
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
 from queue import SimpleQueue
@@ -104,8 +105,6 @@ class ThreadWorkers:
 
 class _Loop(threading.Thread):
     def __init__(self, concurrency: int) -> None:
-        from concurrent.futures import ThreadPoolExecutor
-
         super().__init__(name="tracegrade-rows", daemon=True)
         self.loop = asyncio.new_event_loop()
         # The default has a few threads, which would throttle a flow that uses `to_thread`.

@@ -39,6 +39,7 @@ def workbook(**sheets):
     "text",
     [
         CLEAN,
+        CLEAN.replace("é", "e\u0301"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "My cases, 2027;;\n;;\nTest Case ID;Input ;REFERENCE\na;Who, é?;007\n;;\n\n"
         'b;"two\nlines; ""x""";\'=1\n;;\n',

@@ -3,6 +3,7 @@
 Arguments: the descriptor of a listening socket, and where to export spans.
 """
 
+import json
 import socket
 import sys
 import time
@@ -45,6 +46,20 @@ def ask(body: Question, request: Request):
     messages = [{"role": "system", "content": passage}, {"role": "user", "content": body.question}]
     reply = model.chat.completions.create(model="test-model", messages=messages)
     return {"answer": reply.choices[0].message.content}
+
+
+@app.post("/two-flows")
+def two_flows(body: Question):
+    for name in ("draft", "review"):
+        as_genkit_does = {
+            "genkit:type": "action",
+            "genkit:metadata:subtype": "flow",
+            "genkit:name": name,
+            "genkit:input": json.dumps(body.question),
+            "genkit:output": json.dumps(f"{name} done"),
+        }
+        tracer.start_span(name, attributes=as_genkit_does).end()
+    return "all done"
 
 
 @app.post("/untraced")

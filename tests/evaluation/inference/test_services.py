@@ -50,10 +50,10 @@ def shop():
             process.wait()
 
 
-def evaluated(service, inputs, running=None):
+def evaluated(service, inputs, running=None, flow=None):
     notes = []
     options = ScoringOptions(evaluators=[], output="rows.json")
-    eval_flow(None, inputs, options, running, url=service, on_note=notes.append)
+    eval_flow(flow, inputs, options, running, url=service, on_note=notes.append)
     return json.loads(Path("rows.json").read_text()), " ".join(notes)
 
 
@@ -82,6 +82,13 @@ def test_a_collector_that_is_running_already_is_left_to_store_the_spans(shop):
     with serving(".tracegrade", http=shop.exports_to, grpc="off"):
         (row,), notes = evaluated(shop.service("/ask", headers=KEY), ["Who?"])
     assert (row["context"], "in use" in notes) == (["Notes on Who?"], True)
+
+
+def test_of_several_flows_in_a_request_none_is_picked_unless_named(shop):
+    (whole,), _ = evaluated(shop.service("/two-flows"), ["a"])
+    assert (whole["output"], "ran 2 flows" in whole["warnings"][0]) == ("all done", True)
+    (named,), _ = evaluated(shop.service("/two-flows"), ["a"], flow="draft")
+    assert named["output"] == "draft done"
 
 
 def test_if_no_spans_come_back_it_says_so_and_grades_the_replies(shop):
