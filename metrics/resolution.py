@@ -38,11 +38,15 @@ class MetricEntry(BaseModel):
             entry = {"metric": entry}
         if not isinstance(entry, dict):
             raise ValueError("a metric is a name, or a name with its settings")
+        first = next(iter(entry), "name")
+        if first not in cls.model_fields and entry[first] is None:
+            # `- NAME:` with its settings under it, but not indented further.
+            entry = {first: {key: value for key, value in entry.items() if key != first}}
         if "name" not in entry and "metric" not in entry:
-            if len(entry) != 1 or not isinstance(next(iter(entry.values())), dict | None):
+            if len(entry) != 1 or not isinstance(next(iter(entry.values())), dict):
                 raise ValueError("write a metric with settings as `- NAME: {SETTING: VALUE}`")
             ((name, settings),) = entry.items()
-            entry = {"metric": name, **(settings or {})}
+            entry = {"metric": name, **settings}
         return {"name": entry.get("metric"), "metric": entry.get("name"), **entry}
 
 

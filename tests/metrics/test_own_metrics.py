@@ -166,6 +166,11 @@ def test_a_named_metric_keeps_its_configured_settings_and_the_name_asked_for():
     assert first.describe()["settings"] == {"pattern": "^a", "flags": ""}
 
 
+def test_settings_that_are_not_indented_under_their_metric_still_apply():
+    (found,) = resolve_metrics(None, [{"token_f1": None, "name": "f1", "threshold": 0.9}])
+    assert (found.name, found.threshold, found.needs) == ("f1", 0.9, ("output", "reference"))
+
+
 @pytest.mark.parametrize(
     ("named", "configured", "judge", "message"),
     [
