@@ -99,6 +99,8 @@ class Folder:
                 os.link(draft, self.path(name))
             except FileExistsError:
                 return False
+            except FileNotFoundError:
+                return False  # this writer stalled for so long that its draft was cleared away
         try:
             self.sync()
         except OSError as error:

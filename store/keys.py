@@ -17,7 +17,7 @@ from tracegrade.store.snapshot import SHRUNK, DataFile, Snapshot
 from tracegrade.store.spec import TableSpec
 
 #: 16 bytes each.
-CACHED_KEYS = 3_000_000
+CACHED_KEYS = 2_000_000
 #: Up to this size a table is searched whole, which also catches an id reused with other times.
 _SMALL_TABLE_ROWS = 100_000
 _READ_TOGETHER_ROWS = 100_000

@@ -17,7 +17,7 @@ from tracegrade.store.spec import TableSpec, conform
 
 ROW_GROUP_ROWS = 16_384
 ROW_GROUP_BYTES = 32 << 20
-_BATCH_BYTES = 4 << 20
+_BATCH_BYTES = 2 << 20
 #: One request for all of a file this small is quicker than three for parts of it.
 _READ_WHOLE_BYTES = 1 << 20
 _SMALL_ROWS = 2048

@@ -215,7 +215,11 @@ class Table:
         if spec.stamp_column:
             moment = pa.scalar(stamp, spec.schema.field(spec.stamp_column).type)
             rows = with_columns(rows, pa.table({spec.stamp_column: pa.repeat(moment, len(rows))}))
-        file = parquet.write_file(self.folder, spec, [rows], stamp=stamp)
+        try:
+            file = parquet.write_file(self.folder, spec, [rows], stamp=stamp)
+        except FileNotFoundError as error:
+            self.raise_unless_swept(error, checked)
+            return False
         assert file is not None
 
         def all_new(snapshot: Snapshot) -> bool:

@@ -14,6 +14,7 @@ from tests.support import otlp
 from tests.support.commands import REPOSITORY
 from tests.support.stores import data_files, records, trace_numbers, traces, wire
 from tracegrade.store import Store, compact, keys, parquet, verify
+from tracegrade.store.folder import Folder
 
 
 @pytest.fixture
@@ -104,6 +105,20 @@ def test_a_file_swept_before_its_commit_is_written_again(store, monkeypatch):
     while_writing(monkeypatch, lambda: compact("store", grace=timedelta(0)))
     assert store.add_spans(traces([1])) == (1, 0)
     assert trace_numbers(store.spans) == [1]
+
+
+def test_a_file_swept_before_it_is_finished_is_written_again(store, monkeypatch):
+    store.add_spans(traces([1]))
+    sync = Folder.sync
+
+    def sweep_then_sync(folder, name=""):
+        monkeypatch.setattr(Folder, "sync", sync)
+        compact("store", grace=timedelta(0))
+        sync(folder, name)
+
+    monkeypatch.setattr(Folder, "sync", sweep_then_sync)
+    assert store.add_spans(traces([2])) == (1, 0)
+    assert trace_numbers(store.spans) == [1, 2]
 
 
 def test_threads_with_overlapping_batches_count_each_span_as_new_once(store):
