@@ -36,7 +36,7 @@ class Labelled:
 
 def read_labelled(file: str | Path, label_field: str = "label") -> list[Labelled]:
     """Rows whose label is a field of their own, or one of `reference`."""
-    labelled = []
+    labelled: list[Labelled] = []
     for row in (row for batch in read_rows(file) for row in without_results(batch)):
         label = _own_field(row, label_field)
         if label is None and isinstance(row.reference, dict) and label_field in row.reference:
