@@ -1,5 +1,6 @@
 """`sql` with no query: statements from a person at a prompt, or from a pipe."""
 
+import io
 import os
 import signal
 import sys
@@ -44,6 +45,8 @@ def converse(connection: duckdb.DuckDBPyConnection, form: str) -> None:
     if is_person:
         _offer_completion(connection)
         say(_HELP)
+    elif isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(encoding="utf-8-sig", errors="surrogateescape")
     has_failed = False
     for statement in _statements(is_person):
         try:
@@ -77,7 +80,6 @@ def _statements(is_person: bool) -> Iterator[str]:
             click.echo()
             unfinished = ""
             continue
-        line = line.removeprefix("\ufeff")
         if not unfinished and line.strip(" ;\r").lower() in _LEAVE:
             return
         if not unfinished and line.lstrip().startswith("."):

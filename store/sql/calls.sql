@@ -16,7 +16,8 @@ END;
 CREATE MACRO internal.is_lesser_twin(call, other) AS
 call.scope <> other.scope AND call.step = other.step
 AND call.start_time < other.end_time AND other.start_time < call.end_time
-AND (call.knowledge, call.scope_start, call.scope) < (other.knowledge, other.scope_start, other.scope)
+AND (call.knowledge, call.scope_start, call.scope)
+    < (other.knowledge, other.scope_start, other.scope)
 AND coalesce(
     call.response_id = other.response_id,
     CASE
@@ -79,7 +80,7 @@ WITH suspects AS (
         [
             struct_insert(
                 call,
-                scope_start := list_min([one.start_time FOR one IN models IF one.scope = call.scope])
+                scope_start := list_min([m.start_time FOR m IN models IF m.scope = call.scope])
             )
             FOR call IN models IF NOT list_contains(repeats, call.id)
         ] AS calls
@@ -133,8 +134,8 @@ FROM internal.logs WHERE input_tokens IS NOT NULL OR output_tokens IS NOT NULL;
 
 CREATE VIEW internal.calls AS
 SELECT
-    s.trace_id, s.span_id, s.service, s.step, s.status, s.start_time, s.start_time_ns, s.end_time_ns,
-    s.label, s.resource_label, s.session_id, s.resource_session_id,
+    s.trace_id, s.span_id, s.service, s.step, s.status, s.start_time, s.start_time_ns,
+    s.end_time_ns, s.label, s.resource_label, s.session_id, s.resource_session_id,
     coalesce(s.model, logged.model) AS model,
     coalesce(s.provider, logged.provider) AS provider,
     coalesce(s.input_tokens, logged.input_tokens) AS input_tokens,
@@ -147,9 +148,7 @@ SELECT
 FROM (FROM internal.spans WHERE internal.describes_call(is_model_call, input_tokens, output_tokens)) AS s
 LEFT JOIN internal.corrections USING (trace_id)
 LEFT JOIN (
-    SELECT
-        trace_id, span_id,
-        max(COLUMNS('^(model|provider|.*_tokens)$'))
+    SELECT trace_id, span_id, max(COLUMNS('^(model|provider|.*_tokens)$'))
     FROM internal.logged_usage
     GROUP BY trace_id, span_id
 ) AS logged USING (trace_id, span_id)
@@ -172,6 +171,7 @@ LEFT JOIN (
 ) USING (trace_id)
 WHERE has_calls IS NOT TRUE;
 
+-- NaN stands for unknown on the way to Python and back, where a NULL would cost a copy.
 CREATE VIEW internal.priced_calls AS
 SELECT
     *,

@@ -71,7 +71,8 @@ GROUP BY ALL ORDER BY flow, label;
 SELECT trace_id, step_name, start_time
 FROM spans
 WHERE step = 'retrieve' AND status <> 'error' AND list_bool_or([
-    regexp_matches(e.key, '(?i)output|documents') AND regexp_full_match(e.value, '(\{"\w+": ?)?\[\]\}?')
+    regexp_matches(e.key, '(?i)output|documents')
+        AND regexp_full_match(e.value, '(\{"\w+": ?)?\[\]\}?')
     FOR e IN map_entries(attributes)
 ])
 ORDER BY start_time DESC LIMIT 100;

@@ -15,6 +15,7 @@ class Costs:
     PARAMETERS: ClassVar = ["VARCHAR", *["DOUBLE"] * 5, "UBIGINT"]
 
     def __init__(self, store: Store) -> None:
+        # The log is looked at once a query, and the table read once a change.
         @lru_cache(maxsize=1)
         def of_version(version: int) -> Prices:
             return load_prices(store)

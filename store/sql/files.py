@@ -16,7 +16,8 @@ from tracegrade.store.store import Store
 from tracegrade.store.table import Table
 
 PREFIX = "tracegrade://"
-_SMALL_READ_BYTES = 128 << 10
+#: The largest read that each cache takes, and how many it keeps: at most 256 MB in all.
+_CACHES = {128 << 10: 1024, 512 << 10: 256}
 _NEVER_CHANGED = datetime(2000, 1, 1, tzinfo=UTC)
 
 
@@ -31,8 +32,8 @@ class StoreFiles(AbstractFileSystem):  # type: ignore[misc]
         self._tables = {table.spec.name: table for table in store.tables()}
         # Opening an object costs a request, and a query opens each file several times.
         self._opened = lru_cache(maxsize=128)(self._open_source)
-        # Each scan of a query asks for the same bloom filters and indexes.
-        self._small_read = lru_cache(maxsize=1024)(self._read)
+        # Each scan of a query asks for the same bloom filters and columns of ids.
+        self._caches = {most: lru_cache(kept)(self._read) for most, kept in _CACHES.items()}
 
     @staticmethod
     def path_of(table: Table, file: DataFile) -> str:
@@ -51,7 +52,8 @@ class StoreFiles(AbstractFileSystem):  # type: ignore[misc]
         return _Reader(self, path)
 
     def read_at(self, path: str, size: int, offset: int) -> bytes:
-        return (self._small_read if size <= _SMALL_READ_BYTES else self._read)(path, size, offset)
+        read = next((cache for most, cache in self._caches.items() if size <= most), self._read)
+        return read(path, size, offset)
 
     def _read(self, path: str, size: int, offset: int) -> bytes:
         content = self._opened(path).read_at(size, offset)

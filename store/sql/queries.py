@@ -15,7 +15,7 @@ from tracegrade.store.sql.text import identifier
 
 _ROWS_AT_ONCE = 256
 _MODELS_NAMED = 5
-_STORE_FILE = re.compile(r"/\d+-[0-9a-f]{16}\.parquet")
+_STORE_FILE = re.compile(r"/\d+-[0-9a-f]+\.parquet")
 _TOTAL = re.compile(r"\b(?:sum|avg|mean)\s*\([^;]*?(cost_usd|put_tokens)", re.IGNORECASE)
 
 

@@ -15,7 +15,8 @@ list_filter(entries, lambda entry: mentions(entry.value, text))[1];
 CREATE MACRO search(text) AS TABLE
 SELECT
     trace_id, span_id, name, start_time, found.key,
-    tracegrade_excerpt(found.value, regexp_extract(found.value, tracegrade_pattern(text))) AS excerpt
+    tracegrade_excerpt(found.value, regexp_extract(found.value, tracegrade_pattern(text)))
+        AS excerpt
 FROM (
     SELECT
         trace_id, span_id, name, start_time,

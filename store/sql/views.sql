@@ -17,6 +17,18 @@ CREATE MACRO internal.flow_name(flow, step_name, name, is_chain, depth) AS coale
     arg_min(flow, depth), arg_min(step_name, depth) FILTER (is_chain), arg_min(name, depth)
 );
 
+CREATE MACRO internal.flows(flow, depth, start_time, end_time) AS
+list({'depth': depth, 'name': flow, 'start': start_time, 'end': end_time})
+FILTER (flow IS NOT NULL);
+
+-- One request may run several flows. A span belongs to the outermost that was running at its start.
+CREATE MACRO internal.flow_at(moment, flows, first_flow) AS coalesce(
+    (CASE WHEN len(flows) > 1 THEN
+        list_min([f FOR f IN flows IF moment = f.start OR (moment > f.start AND moment < f.end)])
+    END).name,
+    first_flow
+);
+
 CREATE VIEW spans AS
 SELECT
     s.trace_id, s.span_id, s.parent_span_id, s.name, s.service, s.step,
@@ -29,7 +41,9 @@ SELECT
     if(list_contains(repeats, s.span_id), NULL, s.cached_input_tokens) AS cached_input_tokens,
     s.start_time, s.end_time, s.received_at,
     internal.milliseconds(s.start_time_ns, s.end_time_ns) AS duration_ms,
-    s.status, s.status_message, s.step_name, t.flow, t.origin, s.dialect, s.kind, s.scope_name,
+    s.status, s.status_message, s.step_name,
+    internal.flow_at(s.start_time, t.flows, t.flow) AS flow,
+    t.origin, s.dialect, s.kind, s.scope_name,
     s.dropped_attributes, s.attributes, s.resource, s.events, s.links
 FROM internal.spans AS s
 LEFT JOIN (
@@ -38,6 +52,7 @@ LEFT JOIN (
         arg_min(label, depth) AS label,
         arg_min(session_id, depth) AS session_id,
         internal.flow_name(flow, step_name, name, is_chain, depth) AS flow,
+        internal.flows(flow, depth, start_time, end_time) AS flows,
         max(origin) AS origin,
         any_value(repeats) AS repeats
     FROM (FROM internal.ranked_spans UNION ALL BY NAME FROM internal.corrections)
@@ -49,6 +64,7 @@ SELECT
     trace_id,
     arg_min(name, depth) AS name,
     internal.flow_name(flow, step_name, name, is_chain, depth) AS flow,
+    internal.flows(flow, depth, start_time, end_time) AS flows,
     arg_min(service, depth) AS service,
     arg_min(label, depth) AS label,
     arg_min(resource_label, depth) AS resource_label,
@@ -75,7 +91,7 @@ GROUP BY trace_id;
 
 CREATE VIEW model_calls AS
 SELECT
-    c.trace_id, c.span_id, c.service, t.flow,
+    c.trace_id, c.span_id, c.service, internal.flow_at(c.start_time, t.flows, t.flow) AS flow,
     coalesce(c.label, t.label, c.resource_label) AS label,
     coalesce(c.session_id, t.session_id, c.resource_session_id) AS session_id,
     c.model, c.provider, c.step, c.input_tokens, c.output_tokens, c.cached_input_tokens,

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support import otlp
 from tests.support.calls import ask, send
+from tests.support.collector import TRACES
 from tests.support.stores import records
 from tracegrade.store import connect
 
@@ -53,8 +54,6 @@ def test_any_text_finds_itself(db):
 
 
 def test_every_dialect_is_searched(captured):
-    from tests.support.collector import TRACES
-
     rows = [row for file in TRACES.glob("*/expected.json") for row in json.loads(file.read_bytes())]
     asked = {(row["traceId"],) for row in rows if "冬の準備 🐝" in str(row["input"])}
     assert len(asked) > 15

@@ -57,6 +57,14 @@ def test_each_query_sees_the_latest_commit(store, db):
         assert ask(db, "EXECUTE counting") == [(number,)]
 
 
+def test_a_transaction_keeps_the_commit_that_it_first_read(store, db):
+    count = "SELECT count(*) FROM spans"
+    assert ask(db, f"BEGIN; {count}") == [(0,)]
+    send(store, step(1, 1))
+    assert ask(db, count) == [(0,)]
+    assert ask(db, f"COMMIT; {count}") == [(1,)]
+
+
 def test_one_query_sees_one_commit_while_another_thread_writes(store, db):
     both = "SELECT (SELECT count(*) FROM spans), (SELECT count(*) FROM model_calls)"
     with ThreadPoolExecutor(1) as thread:
@@ -120,6 +128,19 @@ def test_evaluators_are_not_traffic(store, db):
     assert ask(db, "SELECT input_tokens FROM traces") == [(9,)]
     assert ask(db, "SELECT input_tokens FROM model_calls") == [(9,)]
     assert ask(db, "SELECT origin FROM spans WHERE input_tokens = 500") == [("evaluator",)]
+
+
+def test_calls_belong_to_the_outermost_flow_around_them(store, db):
+    send(
+        store,
+        otlp.span(1, 1, "POST /ask", ms=100),
+        *(step(1, 2, "flow", "route", parent=1, ms=20), call(1, 3, 1, 1, parent=2, at_ms=5)),
+        step(1, 4, "flow", "answer", parent=1, at_ms=20, ms=50),
+        *(step(1, 5, "flow", "inner", parent=4, at_ms=20), call(1, 6, 9, 1, parent=5, at_ms=20)),
+    )
+    for view in ("model_calls", "spans"):
+        found = ask(db, f"SELECT flow, input_tokens FROM {view} WHERE input_tokens > 0 ORDER BY 2")
+        assert found == [("route", 1), ("answer", 9)]
 
 
 def test_a_late_root_completes_its_trace(store, db):
