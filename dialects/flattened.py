@@ -45,6 +45,6 @@ def _with_lists(tree: dict[str, Any]) -> Shape:
     for name, value in tree.items():
         if type(value) is dict:
             tree[name] = _with_lists(value)
-    if all(map(str.isdecimal, tree)):
-        return [tree[number] for number in sorted(tree, key=lambda digits: (len(digits), digits))]
-    return tree
+    # A named key beside the numbered ones, such as `gen_ai.prompt.name`, is not of the list.
+    numbers = sorted(filter(str.isdecimal, tree), key=lambda digits: (len(digits), digits))
+    return [tree[number] for number in numbers] or tree

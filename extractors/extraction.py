@@ -103,6 +103,8 @@ class Extraction:
         taken: set[str] = set()
         call_of_span = None
         runs = self._picker.runs(trace)
+        is_whole = len(trace.tops) == 1 and trace.tops[0].parent_span_id is None
+        gaps = () if is_whole else self._gaps(trace)
         for run in runs:
             sources = self._sources_of(run)
             if not is_worth_a_row(run, sources):
@@ -118,8 +120,7 @@ class Extraction:
             row = row_of(run, _test_case_id(run, case, taken), sources, used)
             taken.add(row.test_case_id)
             row.reference = case and case.json(attributes.REFERENCE)
-            if trace.root.parent_span_id is not None or len(trace.tops) > 1:
-                row.warnings += self._gaps(trace, run)
+            row.warnings += gaps
             rows.append(row)
         return rows[::-1] if self._selection.max_rows else rows
 
@@ -137,7 +138,7 @@ class Extraction:
         is_above = is_alone and trace.root is not run.root
         return trace.root if is_above and not run.root.text(attributes.TEST_CASE_ID) else run.root
 
-    def _gaps(self, trace: Trace, run: Trace) -> list[str]:
+    def _gaps(self, trace: Trace) -> list[str]:
         """Warnings of spans that never arrived."""
         adrift = [
             top
@@ -145,11 +146,12 @@ class Extraction:
             if top.parent_span_id is not None
             and (top.flags or 0) & planning.REMOTE_PARENT != planning.REMOTE_PARENT
         ]
-        is_asked_for = self._selection.flow is not None and run.flow is not None
-        if len(adrift) == len(trace.tops) and not is_asked_for:
+        # The flow that was asked for is a top span, whatever called it.
+        others = [top for top in adrift if not top.is_named(self._selection.flow or "")]
+        if len(others) == len(trace.tops):
             return ["The trace's top span never arrived, so this row may be incomplete."]
-        if len(run.tops) > 1 and any(top is not run.tops[0] for top in adrift):
-            return ["A span of this trace never arrived; those below it are included."]
+        if others:
+            return ["A span of this trace never arrived, so this row may be incomplete."]
         return []
 
     def _check_names(self) -> None:

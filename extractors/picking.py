@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from tracegrade.dialects import Span
 from tracegrade.extractors.config import Source
 from tracegrade.extractors.selection import Selection
 from tracegrade.extractors.trace import Trace
@@ -19,12 +18,13 @@ class Picker:
 
     def runs(self, trace: Trace) -> list[Trace]:
         runs = trace.runs()
+        is_shared = len(runs) > 1
         if self._flow is not None:
             runs = [run for run in runs if run.is_named(self._flow)]
         if self._step is not None:
             runs = self._steps(trace, runs, self._step)
         if self._label is not None:
-            runs = [run for run in runs if _has_label(run, trace, self._label)]
+            runs = [run for run in runs if _has_label(run, trace, self._label, is_shared)]
         if self._since is not None:
             runs = [run for run in runs if run.root.start_time_ns >= self._since]
         if self._until is not None:
@@ -45,15 +45,15 @@ def is_worth_a_row(run: Trace, sources: Mapping[str, Source]) -> bool:
     return any(source.step and run.find(source.step) for source in sources.values())
 
 
-def _has_label(run: Trace, trace: Trace, label: str) -> bool:
-    """A run with no label of its own has the nearest above it, or else any of its trace's."""
+def _has_label(run: Trace, trace: Trace, label: str, is_shared: bool) -> bool:
+    """Where several flows share a trace, each has its own label, or else the nearest above it."""
     if any(span.label == label or span.resource_label == label for span in run.spans):
         return True
-    if any(span.label is not None for span in run.spans) and len(trace.runs()) > 1:
-        return False
-    above: Span | None = run.root.parent
-    while above is not None and above.label is None:
-        above = above.parent
-    if above is not None and len(trace.runs()) > 1:
-        return above.label == label
+    if is_shared:
+        if any(span.label is not None for span in run.spans):
+            return False
+        above = run.root.parent
+        while above is not None and above.label is None:
+            above = above.parent
+        return above is not None and above.label == label
     return any(span.label == label or span.resource_label == label for span in trace.spans)

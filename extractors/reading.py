@@ -1,5 +1,6 @@
 """Read traces out of a store, a chunk at a time."""
 
+import functools
 import itertools
 import os
 import re
@@ -139,7 +140,7 @@ class Reader:
             if not len(spans):
                 raise UsageError(f"There is no trace {trace_id} in {self.store.location}.")
             logs = cursor.sql(f"SELECT {_LOG_COLUMNS} FROM stored.logs WHERE {wanted}")
-            loaded = Loaded(pa.array([trace_id]), self._batch(spans), logs.to_arrow_table())
+            loaded = Loaded(pa.array([trace_id]), _batch(spans, refill=True), logs.to_arrow_table())
         return next(loaded.traces())
 
     def whole_id(self, text: str) -> str:
@@ -168,7 +169,7 @@ class Reader:
             logs = None
             if chunk.log_times:
                 logs = _between(cursor, _LOG_COLUMNS, "logs", "time", chunk.log_times, wanted)
-        loaded = Loaded(chunk.trace_ids, self._batch(spans), logs)
+        loaded = Loaded(chunk.trace_ids, _batch(spans, refill=self._refills), logs)
         if with_usage:
             light = pa.Table.from_batches([loaded.spans.select(_CALL_COLUMNS)])
             logged = None if logs is None else logs.select(_LOGGED_CALL_COLUMNS)
@@ -177,19 +178,22 @@ class Reader:
                     loaded.calls.setdefault(call[0], []).append(call)
         return loaded
 
-    def _batch(self, spans: pa.Table) -> pa.RecordBatch:
-        spans = spans.combine_chunks()
-        if self._refills:
-            spans = with_columns(spans, span_facts(spans))
-        batches = spans.to_batches()
-        return batches[0] if batches else pa.RecordBatch.from_pylist([], spans.schema)
-
 
 def load_trace(store: StoreLike, trace_id: str) -> Trace:
     """One whole trace, unfinished spans included. The first digits of its id are enough."""
-    reader = Reader(store)
-    with reader.connection:
-        return reader.trace(reader.whole_id(trace_id))
+    reader = _warm_reader(store) if isinstance(store, Store) else Reader(store)
+    return reader.trace(reader.whole_id(trace_id))
+
+
+# A server passes the same Store each time, and a used connection knows the files' footers.
+_warm_reader = functools.lru_cache(maxsize=1)(Reader)
+
+
+def _batch(spans: pa.Table, *, refill: bool) -> pa.RecordBatch:
+    """`refill` works the facts out anew, since a dialect may be newer than the stored ones."""
+    spans = spans.combine_chunks()
+    batches = (with_columns(spans, span_facts(spans)) if refill else spans).to_batches()
+    return batches[0] if batches else pa.RecordBatch.from_pylist([], spans.schema)
 
 
 def _between(

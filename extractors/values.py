@@ -71,10 +71,15 @@ def _stand_ins(trace: "Trace") -> Iterator[Span]:
 
 def _answer(call: Span) -> Any:
     """The final text of a reply, or else the tool calls that it ends with."""
-    replies = [message for message in call.reply if message["role"] == "assistant"]
-    if not replies:
+    reply = call.reply
+    # A stream's chunks, and the items of one response, may each be recorded as a message.
+    start = len(reply)
+    while start and reply[start - 1]["role"] == "assistant":
+        start -= 1
+    if start == len(reply):
         return None
-    return last_text(replies, "assistant") or replies[-1].get("toolCalls") or ""
+    text = "".join([message["content"] for message in reply[start:]])
+    return text or call.tool_calls or ""
 
 
 def _as_the_app_returned_it(trace: "Trace", value: Any) -> Any:
@@ -83,8 +88,9 @@ def _as_the_app_returned_it(trace: "Trace", value: Any) -> Any:
     recorded = trace.root.text(trace.root.dialect.unquoted_output or "")
     if last is None or recorded is None or any(map(_is_parser, trace.spans)):
         return value
-    said = "".join(m["content"] for m in last.reply if m["role"] == "assistant" and len(m) == 2)
-    return recorded if said.strip() == recorded.strip() else value
+    said = _answer(last)
+    is_text = type(said) is str and "toolCalls" not in last.reply[-1]
+    return recorded if is_text and said.strip() == recorded.strip() else value
 
 
 def _is_parser(span: Span) -> bool:

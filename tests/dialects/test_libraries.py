@@ -147,3 +147,18 @@ def test_pydantic_ais_tool_for_a_structured_result_is_no_tool():
     agent = {"gen_ai.operation.name": "invoke_agent", "final_result": '{"a": 1}'}
     row = run_of(agent, ("chat", call), scope="pydantic-ai")
     assert (row.output, row.tools) == ({"a": 1}, [])
+
+
+def test_a_reply_in_several_messages_is_one_answer():
+    call = chat() | {"gen_ai.output.messages": turns("assistant", "Hel", "lo")}
+    assert run_of(call).output == "Hello"
+
+
+def test_numbered_messages_are_in_order_and_may_have_named_keys_beside_them():
+    call = {"llm.request.type": "chat", "gen_ai.prompt.prompt_filter_results": "[]"}
+    for number in reversed(range(12)):
+        call |= {
+            f"gen_ai.prompt.{number}.role": "user",
+            f"gen_ai.prompt.{number}.content": f"{number}",
+        }
+    assert [message["content"] for message in run_of(call).messages] == list(map(str, range(12)))

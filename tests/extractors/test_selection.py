@@ -133,7 +133,7 @@ def test_a_remote_parent_or_the_flows_name_ends_the_wait():
     local = span(2, 2, "qa", own("flow", 2), parent=1, flags=0x101)
     store = store_of([remote, local], imported=False)
     assert [(row.input, row.warnings) for row in rows_of(store)] == [(1, [])]
-    assert inputs(store, flow="qa") == [1, 2]
+    assert [(row.input, row.warnings) for row in rows_of(store, flow="qa")] == [(1, []), (2, [])]
 
 
 def test_a_flow_that_only_eval_flow_ran_is_no_mistake():
@@ -144,3 +144,12 @@ def test_a_mistyped_flow_is_named_while_traffic_is_coming_in():
     store = store_of([*numbered(1), span(2, 2, "chat", chat(), parent=1)], imported=False)
     with pytest.raises(UsageError, match="Did you mean 'qa'"):
         rows_of(store, flow="Qa")
+
+
+def test_a_flow_does_not_borrow_the_label_of_a_flow_beside_it():
+    spans = [
+        span(1, 9, "batch", ms=50),
+        span(1, 1, "qa", own("flow", 1, tracegrade__label="canary"), parent=9),
+        span(1, 2, "qa", own("flow", 2), parent=9),
+    ]
+    assert row_of(spans, label="canary").input == 1
