@@ -125,7 +125,10 @@ def _output(span: Span) -> Any:
         return span.json("gen_ai.tool.call.result")
     if span.step == "retrieve":
         return _recorded(span, "gen_ai.retrieval.documents")
-    return last_text(span.reply, "assistant")
+    answer = last_text(span.reply, "assistant")
+    # An agent that was asked for JSON hands the app an object; a model only ever gives text.
+    is_object = span.step != "generate" and span.text("gen_ai.output.type") == "json"
+    return parse_or_text(answer) if answer and is_object else answer
 
 
 GENAI = Dialect(

@@ -162,3 +162,8 @@ def test_numbered_messages_are_in_order_and_may_have_named_keys_beside_them():
             f"gen_ai.prompt.{number}.content": f"{number}",
         }
     assert [message["content"] for message in run_of(call).messages] == list(map(str, range(12)))
+
+
+def test_an_agent_that_was_asked_for_json_gives_an_object():
+    agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.output.type": "json"}
+    assert run_of(chat(answer='{"a":1}') | agent).output == {"a": 1}
