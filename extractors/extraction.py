@@ -1,6 +1,7 @@
 """Turn the selected traces of a store into rows."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
 from tracegrade import attributes
@@ -17,13 +18,18 @@ from tracegrade.extractors.trace import Trace
 from tracegrade.rows import Row
 
 BATCH_ROWS = 1000
-_NAMES_NOTED = 3
+NAMES_NOTED = 3
+
+#: Runs `RowMaker.batches` elsewhere. It keeps the chunks' order, and the maker's tally.
+Spread = Callable[["RowMaker", Iterable[planning.Chunk]], Generator[list[Row], None, None]]
 
 
 def extract_rows(
     store: StoreLike,
     selection: Selection | None = None,
     extractors: Iterable[FlowExtractors | Mapping[str, Any]] = (),
+    *,
+    spread: Spread | None = None,
 ) -> "Extraction":
     """Plan an extraction. Iterate over the result for batches of rows.
 
@@ -31,7 +37,7 @@ def extract_rows(
     stand for a step. A flow, label or step that is nowhere in the store raises a UsageError.
     """
     entries = [validate(FlowExtractors, entry, "extractors") for entry in extractors]
-    return Extraction(Reader(store), selection or Selection(), sources_by_flow(entries))
+    return Extraction(Reader(store), selection or Selection(), sources_by_flow(entries), spread)
 
 
 def check_names(
@@ -48,12 +54,16 @@ class Extraction:
     """Batches of rows, read as they are asked for, once. `tally` says what was left out."""
 
     def __init__(
-        self, reader: Reader, selection: Selection, sources: dict[str | None, dict[str, Source]]
+        self,
+        reader: Reader,
+        selection: Selection,
+        sources: dict[str | None, dict[str, Source]],
+        spread: Spread | None = None,
     ) -> None:
         self.tally = Tally()
         self._reader, self._selection = reader, selection
-        self._picker = Picker(selection)
-        self._sources = {flow: _loaded(fields) for flow, fields in sources.items()}
+        self._maker = RowMaker(reader, selection, sources, self.tally)
+        self._spread = spread or RowMaker.batches
         self._chunks = planning.plan(reader.connection, selection, self.tally)
         if not self.tally.traces:
             self._check_names()
@@ -70,9 +80,9 @@ class Extraction:
     def _read(self) -> Iterator[list[Row]]:
         tally, most = self.tally, self._selection.max_rows
         with self._reader.connection:
-            loads = self._reader.read_ahead(self._chunks, with_usage=True)
+            batches = self._spread(self._maker, self._chunks)
             try:
-                for batch in (batch for loaded in loads for batch in self._batches_of(loaded)):
+                for batch in batches:
                     if most and tally.rows + len(batch) > most:
                         tally.was_cut = True
                         del batch[most - tally.rows :]
@@ -83,9 +93,39 @@ class Extraction:
                     if tally.was_cut:
                         return
             finally:
-                loads.close()
+                batches.close()
             if tally.traces and not tally.rows and not tally.without_steps:
                 self._check_names()
+
+    def _check_names(self) -> None:
+        if self._selection.is_live:
+            return
+        try:
+            names.check_selection(self._reader, self._selection)
+        except UnknownNameError as error:
+            # The name may be on a span that is still on its way, unless it looks mistyped.
+            if not self.tally.waiting or "Did you mean" in str(error):
+                raise
+
+
+class RowMaker:
+    """Makes the rows of planned chunks, in this process or in a worker."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        selection: Selection,
+        sources: dict[str | None, dict[str, Source]],
+        tally: Tally,
+    ) -> None:
+        self.reader, self.selection, self.sources, self.tally = reader, selection, sources, tally
+        self._picker = Picker(selection)
+        self._sources = {flow: _loaded(fields) for flow, fields in sources.items()}
+
+    def batches(self, chunks: Iterable[planning.Chunk]) -> Generator[list[Row], None, None]:
+        with closing(self.reader.read_ahead(chunks, with_usage=True)) as loads:
+            for loaded in loads:
+                yield from self._batches_of(loaded)
 
     def _batches_of(self, loaded: Loaded) -> Iterator[list[Row]]:
         calls = loaded.calls
@@ -109,7 +149,7 @@ class Extraction:
             sources = self._sources_of(run)
             if not is_worth_a_row(run, sources):
                 self.tally.without_steps += 1
-                if len(self.tally.names_without_steps) < _NAMES_NOTED:
+                if len(self.tally.names_without_steps) < NAMES_NOTED:
                     self.tally.names_without_steps.add(run.name)
                 continue
             used = calls
@@ -122,7 +162,7 @@ class Extraction:
             row.reference = case and case.json(attributes.REFERENCE)
             row.warnings += gaps
             rows.append(row)
-        return rows[::-1] if self._selection.max_rows else rows
+        return rows[::-1] if self.selection.max_rows else rows
 
     def _sources_of(self, run: Trace) -> Mapping[str, Source]:
         if len(self._sources) > 1:
@@ -133,7 +173,7 @@ class Extraction:
 
     def _span_of_the_case(self, trace: Trace, run: Trace, *, is_alone: bool) -> Span | None:
         """Where a test case's id and reference are: on the flow, or on the span of its caller."""
-        if self._selection.step is not None:
+        if self.selection.step is not None:
             return None
         is_above = is_alone and trace.root is not run.root
         return trace.root if is_above and not run.root.text(attributes.TEST_CASE_ID) else run.root
@@ -147,22 +187,12 @@ class Extraction:
             and (top.flags or 0) & planning.REMOTE_PARENT != planning.REMOTE_PARENT
         ]
         # The flow that was asked for is a top span, whatever called it.
-        others = [top for top in adrift if not top.is_named(self._selection.flow or "")]
+        others = [top for top in adrift if not top.is_named(self.selection.flow or "")]
         if len(others) == len(trace.tops):
             return ["The trace's top span never arrived, so this row may be incomplete."]
         if others:
             return ["A span of this trace never arrived, so this row may be incomplete."]
         return []
-
-    def _check_names(self) -> None:
-        if self._selection.is_live:
-            return
-        try:
-            names.check_selection(self._reader, self._selection)
-        except UnknownNameError as error:
-            # The name may be on a span that is still on its way, unless it looks mistyped.
-            if not self.tally.waiting or "Did you mean" in str(error):
-                raise
 
 
 def _test_case_id(run: Trace, case: Span | None, taken: set[str]) -> str:
