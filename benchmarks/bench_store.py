@@ -2,11 +2,14 @@
 
 import random
 import shutil
-import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from datetime import timedelta
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from benchmarks import load
 from benchmarks.figures import Figure
@@ -34,9 +37,8 @@ def _compaction(path: Path) -> Iterator[Figure]:
     store.has_upkeep = True  # so that the writer leaves its files as they are
     for start in range(0, len(spans), load.SPANS_A_REQUEST):
         store.add_spans(spans.slice(start, load.SPANS_A_REQUEST))
-    del store.presence
-    seconds, note = _timed(lambda: compact(path))
-    yield Figure("Compaction", len(spans) / seconds, "spans/s", note=note)
+    timing = _timed(lambda: compact(path, grace=timedelta(0)))
+    yield Figure("Compaction", len(spans) / timing.seconds, "spans/s", note=timing.note)
     size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
     yield Figure("Disk after compaction", size / len(spans), "bytes a span", at_most=350)
 
@@ -53,24 +55,24 @@ def _long_life(path: Path, *, with_upkeep: bool) -> Iterator[Figure]:
         trace = spans.take(
             list(range(number * load.SPANS_A_TRACE, (number + 1) * load.SPANS_A_TRACE))
         )
-        commits.append(_timed(lambda trace=trace: store.add_spans(trace))[0])
+        commits.append(_timed(lambda trace=trace: store.add_spans(trace)))
         if number % 51 == 50:
             query = "SELECT model, sum(input_tokens) FROM model_calls GROUP BY ALL"
-            queries.append(_timed(lambda query=query: connection.execute(query).fetchall())[0])
+            queries.append(_timed(lambda query=query: connection.execute(query).fetchall()))
     upkeep.stop()
     how = "with upkeep" if with_upkeep else "with no collector"
     for name, times in (("Commit", commits), ("Query", queries)):
         fifth = len(times) // 5
-        early, late = (statistics.mean(part) * 1000 for part in (times[:fifth], times[-fifth:]))
-        note = f"{early:.1f} ms in the first fifth; {len(store.spans.files())} files at the end"
-        yield Figure(f"{name} after {LIFE_COMMITS:,} commits, {how}", late, "ms", note=note)
+        early, late = (np.mean(part, axis=0) * 1000 for part in (times[:fifth], times[-fifth:]))
+        note = f"{early[0]:.1f} ms in the first fifth; CPU {early[1]:.1f}, then {late[1]:.1f} ms"
+        yield Figure(f"{name} after {LIFE_COMMITS:,} commits, {how}", late[0], "ms", note=note)
 
 
 def _deletion(path: Path) -> Iterator[Figure]:
-    seconds, note = _timed(lambda: verify(path))
-    yield Figure("`store:verify`, 1M spans", seconds, "s", note=note)
-    seconds, note = _timed(lambda: delete_traces(path, session="s-3-7"))
-    yield Figure("`store:delete` of a session, 1M spans", seconds, "s", note=note)
+    timing = _timed(lambda: verify(path))
+    yield Figure("`store:verify`, 1M spans", timing.seconds, "s", note=timing.note)
+    timing = _timed(lambda: delete_traces(path, session="s-3-7"))
+    yield Figure("`store:delete` of a session, 1M spans", timing.seconds, "s", note=timing.note)
 
 
 def _one_trace(path: Path) -> Iterator[Figure]:
@@ -87,14 +89,24 @@ def _one_trace(path: Path) -> Iterator[Figure]:
             raise RuntimeError(f"Trace {trace_id} has {len(spans)} spans")
 
     timings = [_timed(lambda trace_id=trace_id: look_up(trace_id)) for trace_id in ids]
-    seconds, note = sorted(timings)[len(timings) // 2]
-    note = f"{note}; {timings[0][0]:.2f} s for a connection's first query"
+    median = sorted(timings)[len(timings) // 2]
+    seconds = median.seconds
+    note = f"{median.note}; {timings[0].seconds:.2f} s for a connection's first query"
     yield Figure(
         "One trace by id, 10M spans", seconds, "s", at_most=0.1, scales_as="time", note=note
     )
 
 
-def _timed(work: Callable[[], object]) -> tuple[float, str]:
+class _Timing(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+
+    @property
+    def note(self) -> str:
+        return f"{self.cpu_seconds:.2f} s of CPU"
+
+
+def _timed(work: Callable[[], object]) -> _Timing:
     started, cpu = time.perf_counter(), time.process_time()
     work()
-    return time.perf_counter() - started, f"{time.process_time() - cpu:.2f} s of CPU"
+    return _Timing(time.perf_counter() - started, time.process_time() - cpu)

@@ -1,5 +1,6 @@
 """Which keys a table already holds, answered from a bounded cache of their hashes."""
 
+import itertools
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -159,18 +160,19 @@ class KeyIndex:
             }
 
     def _unread(self, snapshot: Snapshot, rows: pa.Table) -> list[DataFile]:
-        files = [file for file in snapshot.files if file.name not in self._covered]
-        if not files or self._range is None or snapshot.rows <= _SMALL_TABLE_ROWS:
+        """The files that are not covered yet, and may hold a key of `rows`."""
+        name, covered = self._range, self._covered
+        files = [file for file in snapshot.files if file.name not in covered]
+        totals = itertools.accumulate(file.rows for file in snapshot.files)
+        if not files or name is None or all(total <= _SMALL_TABLE_ROWS for total in totals):
             return files
-        column = rows[self._range]
-        has_nulls = column.null_count > 0
-        column = column.drop_null().combine_chunks()
+        has_nulls, column = rows[name].null_count > 0, rows[name].drop_null().combine_chunks()
         if pa.types.is_timestamp(column.type):
             values = np.sort(np.from_dlpack(column.cast(pa.int64())))
         else:
             values = np.array(sorted(column.unique().to_pylist()), object)
 
-        def may_hold(file: DataFile, name: str) -> bool:
+        def may_hold(file: DataFile) -> bool:
             nulls = file.nulls.get(name)
             if nulls is None or (nulls and has_nulls):
                 return True
@@ -180,7 +182,11 @@ class KeyIndex:
             at = values.searchsorted(least)
             return at < len(values) and values[at] <= greatest
 
-        return [file for file in files if may_hold(file, self._range)]
+        if not has_nulls:
+            # Nearly all of a large table ends before these rows begin.
+            (first,) = values[:1].tolist()
+            files = [f for f in files if name not in f.ranges or f.ranges[name][1] >= first]
+        return list(filter(may_hold, files))
 
     def _read(self, file: DataFile) -> Hashes:
         with parquet.open_file(self._folder, file) as source:

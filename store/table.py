@@ -2,22 +2,21 @@
 
 import functools
 import operator
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracegrade.errors import UsageError
 from tracegrade.store import parquet
+from tracegrade.store.appending import Appender
 from tracegrade.store.delta_log import Change, DeltaLog
 from tracegrade.store.folder import Folder, OutcomeUnknownError
-from tracegrade.store.keys import Hashes, KeyIndex, distinct_keys
+from tracegrade.store.keys import distinct_keys
 from tracegrade.store.snapshot import SEALED, SWEPT, DataFile, Snapshot, now_us
-from tracegrade.store.spec import Rows, TableSpec, conform, with_columns
+from tracegrade.store.spec import Rows, TableSpec, conform
 
 if TYPE_CHECKING:
     from pyarrow.dataset import Dataset
@@ -36,9 +35,7 @@ class Table:
         self.spec = spec
         self.log = DeltaLog(folder, spec)
         self._on_commit = on_commit
-        self._keys = KeyIndex(folder, spec)
-        self._keys_lock = threading.Lock()
-        self._append_lock = threading.Lock()
+        self._appender = Appender(self)
 
     def snapshot(self) -> Snapshot:
         return self.log.snapshot()
@@ -94,7 +91,7 @@ class Table:
     def append(self, rows: Rows) -> Added:
         """Add rows, leaving out each whose key is already there or comes earlier in `rows`."""
         table = self.spec.as_table(rows)
-        new = self._append(table) if len(table) else 0
+        new = self._appender.append(table) if len(table) else 0
         if new:
             self._on_commit(self)
         return Added(new, len(table) - new)
@@ -156,7 +153,7 @@ class Table:
             if extra is not None:
                 yield spec.with_derived(extra)
 
-        stamp = self._stamp(self.snapshot())
+        stamp = self.new_stamp(self.snapshot())
         file = parquet.write_file(self.folder, spec, parts(), stamp=stamp, schema=schema)
         return [file] if file else []
 
@@ -173,72 +170,19 @@ class Table:
         self._discard(change.added)
         return False
 
+    def new_stamp(self, snapshot: Snapshot) -> int:
+        """The stamp for a new file. The log comes first, so files without one mean damage."""
+        if snapshot.version < 0:
+            self.folder.make()
+            self.log.commit(Change(), lambda latest: latest.version < 0)
+        return max(now_us(), *(snapshot.marks.get(mark, 0) + 1 for mark in (SEALED, SWEPT)))
+
     def raise_unless_swept(self, error: OSError, snapshot: Snapshot) -> None:
         """A failure to read is forgiven, to be tried again, if files have been removed since."""
         if isinstance(error, OutcomeUnknownError):
             raise error
         if self.snapshot().marks.get(SWEPT) == snapshot.marks.get(SWEPT):
             raise error
-
-    def _append(self, rows: pa.Table) -> int:
-        if not self.spec.key:
-            while not self._add_file(rows, None, self.log.last_seen):
-                pass
-            return len(rows)
-        # What is known already will do to find that all are new, since the commit checks again.
-        hashes, places = distinct_keys(rows, self.spec.key)
-        is_latest = False
-        while True:
-            try:
-                with self._keys_lock:
-                    snapshot = self.log.last_seen
-                    stored = self._keys.find(snapshot, hashes, rows)
-            except OSError as error:
-                self.raise_unless_swept(error, snapshot)
-                continue
-            if not is_latest and (snapshot.version < 0 or stored.any()):
-                self.snapshot()
-                is_latest = True
-                continue
-            hashes, places = hashes[~stored], places[~stored]
-            if stored.any():
-                # The writer that has them may not have synced its commit yet.
-                self.log.folder.sync()
-            fresh = rows if len(places) == len(rows) else rows.take(np.sort(places))
-            if not len(fresh) or self._add_file(fresh, hashes, snapshot):
-                return len(fresh)
-
-    def _add_file(self, rows: pa.Table, hashes: Hashes | None, checked: Snapshot) -> bool:
-        """Write outside any lock; commit unless one of the keys has arrived since `checked`."""
-        spec, rows = self.spec, self.spec.with_derived(rows)
-        stamp = self._stamp(checked)
-        if spec.stamp_column:
-            moment = pa.scalar(stamp, spec.schema.field(spec.stamp_column).type)
-            rows = with_columns(rows, pa.table({spec.stamp_column: pa.repeat(moment, len(rows))}))
-        try:
-            file = parquet.write_file(self.folder, spec, [rows], stamp=stamp)
-        except FileNotFoundError as error:
-            self.raise_unless_swept(error, checked)
-            return False
-        assert file is not None
-
-        def all_new(snapshot: Snapshot) -> bool:
-            if hashes is None or snapshot is checked:
-                return True
-            try:
-                with self._keys_lock:
-                    return not self._keys.find(snapshot, hashes, rows).any()
-            except OSError as error:
-                self.raise_unless_swept(error, snapshot)
-                return False
-
-        with self._append_lock:
-            if not self.commit(Change([file]), all_new):
-                return False
-            if hashes is not None:
-                with self._keys_lock:
-                    self._keys.note(file, hashes, checked)
-        return True
 
     def _replace(
         self, where: pc.Expression, replacement: Callable[[list[DataFile]], pa.Table] | None
@@ -279,13 +223,6 @@ class Table:
         for file in files:
             with suppress(OSError):
                 self.folder.remove(file.name)
-
-    def _stamp(self, snapshot: Snapshot) -> int:
-        """The stamp for a new file. The log comes first, so files without one mean damage."""
-        if snapshot.version < 0:
-            self.folder.make()
-            self.log.commit(Change(), lambda latest: latest.version < 0)
-        return max(now_us(), *(snapshot.marks.get(mark, 0) + 1 for mark in (SEALED, SWEPT)))
 
     def _bounds(self, file: DataFile) -> pc.Expression:
         """What holds for each of a file's rows, by which pyarrow skips it unopened."""

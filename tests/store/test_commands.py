@@ -1,11 +1,11 @@
+import gc
 import json
-import urllib.request
 from pathlib import Path
 
 import pytest
 
 from tests.support import otlp
-from tests.support.collector import serving
+from tests.support.collector import post, serving
 from tests.support.commands import tracegrade
 from tests.support.stores import data_files, everything_in, trace_numbers, traces
 from tracegrade.store import Store
@@ -24,7 +24,8 @@ def test_compact_frees_space_only_when_nobody_else_has_the_store_open():
     reader = Store.open("store")
     assert "kept for running queries" in tracegrade("store:compact", "--store", "store").stderr
     assert len(data_files("store")) == 3
-    del reader.presence
+    del reader
+    gc.collect()
     tracegrade("store:compact", "--store", "store")
     (spans,) = json.loads(tracegrade("store:info", "--store=store", "--format=json").stdout)[
         "tables"
@@ -42,9 +43,7 @@ def test_verify_exits_with_1_on_damage(store):
 
 def test_delete_leaves_no_copy_while_a_collector_runs(store):
     def send(*spans):
-        headers = {"Content-Type": "application/x-protobuf"}
-        post = urllib.request.Request(f"{collector.url}/v1/traces", otlp.request(spans), headers)
-        urllib.request.urlopen(post).close()
+        assert post(collector.url, otlp.request(spans)).status == 200
 
     with serving(store.location) as collector:
         for number in range(1, 41):

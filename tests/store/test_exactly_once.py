@@ -69,7 +69,7 @@ def test_the_cache_stays_bounded_and_misses_nothing(store, as_if_large):
         batch = {*range(first, first + 12), chance.randrange(1, 400)}
         assert store.add_spans(traces(batch)).new == len(batch - sent)
         sent |= batch
-        assert store.spans._keys._size() <= 50 + len(batch)
+        assert store.spans._appender._keys._size() <= 50 + len(batch)
     assert trace_numbers(store.spans) == sorted(sent)
 
 
