@@ -46,8 +46,10 @@ class GrpcReceiver:
                 dict(context.invocation_metadata()).get("authorization", "").encode()
             )
             with self._intake.in_flight.claim(self._settings.max_request_bytes) as claim:
-                body = await self._read(context, claim)
-                response = await self._intake.export(signal, body, claim)
+                # The body gets no name here, as gRPC keeps an aborted call's frames for a while.
+                response = await self._intake.export(
+                    signal, await self._read(context, claim), claim
+                )
             return response.SerializeToString()
         except Exception as error:
             refusal = as_refusal(error)
@@ -126,6 +128,10 @@ def _options(settings: Grpc) -> list[tuple[str, int]]:
     }
     return [
         ("grpc.so_reuseport", 0),  # Or two collectors would share a port without a word.
+        # Calls that wait for their turn would each buffer megabytes. A read opens the window.
+        ("grpc.http2.bdp_probe", 0),
+        ("grpc.http2.lookahead_bytes", 64 * 2**10),
+        ("grpc.experimental.tcp_max_read_chunk_size", 256 * 2**10),
         ("grpc.max_receive_message_length", settings.max_request_bytes),
         *((name, int(min(number, 2**31 - 1))) for name, number in numbers.items()),
     ]

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
+import httptools
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -16,7 +17,8 @@ _KEEP_ALIVE_SECONDS = 75
 
 
 class _BoundedProtocol(HttpToolsProtocol):
-    """uvicorn would wait for ever for headers, and keep any amount of them."""
+    """uvicorn would wait for ever for headers, keep any amount of them, and drop the body of a
+    request that offers an upgrade."""
 
     read_timeout: float
     _cut_off: asyncio.TimerHandle | None = None
@@ -36,17 +38,41 @@ class _BoundedProtocol(HttpToolsProtocol):
             self._close_after(self.read_timeout)
         if self._head_bytes is not None:
             self._head_bytes += len(data)
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        self._parse(data)
         if (self._head_bytes or 0) > _MAX_HEAD_BYTES and not self.transport.is_closing():
             self.send_400_response("The request's headers are too large.")
 
+    def _parse(self, data: bytes) -> None:
+        while data:
+            try:
+                self.parser.feed_data(data)
+                return
+            except httptools.HttpParserError:
+                self.send_400_response("Not an HTTP/1.1 request.")
+                return
+            except httptools.HttpParserUpgrade as offer:
+                method = self.parser.get_method()
+                if method == b"CONNECT":
+                    self.send_400_response("This is no proxy.")
+                    return
+                # Java's client offers HTTP/2. Decline by reading the request again without that.
+                headers = (b"%s: %s" % pair for pair in self.headers if pair[0] != b"upgrade")
+                head = b"\r\n".join([b"%s %s HTTP/1.1" % (method, self.url), *headers, b"", b""])
+                data = head + data[offer.args[0] :]
+                self.parser = httptools.HttpRequestParser(self)
+
     def on_headers_complete(self) -> None:
+        if self.parser.should_upgrade():
+            return
         self._head_bytes = None
         # Later than the application's own time-out, which answers with a reason.
         self._close_after(self.read_timeout + 1)
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
+        if self.parser.should_upgrade():
+            return
         self._head_bytes = 0
         self._close_after(_KEEP_ALIVE_SECONDS if self.cycle.response_complete else None)
         super().on_message_complete()

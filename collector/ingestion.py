@@ -10,6 +10,7 @@ from tracegrade.collector import otlp_json
 from tracegrade.collector.decoding import Rejection, decode_protobuf, malformed_if_undecodable
 from tracegrade.collector.messages import outline
 from tracegrade.collector.redaction import DEFAULT_REDACTION, Redaction
+from tracegrade.collector.refusals import RefusalError
 from tracegrade.collector.signals import (
     METRICS,
     STORED_SIGNALS,
@@ -103,7 +104,9 @@ def ingest_batch(
         raise
     except Exception as error:
         if len(bodies) == 1:
-            return Ingested(failures={0: error})
+            return Ingested(
+                failures={0: error.detached() if isinstance(error, RefusalError) else error}
+            )
     total, middle = Ingested(), len(bodies) // 2
     for first, half in ((0, bodies[:middle]), (middle, bodies[middle:])):
         total.add(ingest_batch(store, half, signal, redaction, imported=imported), first)

@@ -65,8 +65,7 @@ class Intake:
             self._groups.unpacking -= 1
         outcome = await self._groups.submit(signal, body)
         if isinstance(outcome, RefusalError):
-            # A copy: one that is raised holds this frame, and the body with it, in a cycle.
-            raise as_refusal(outcome)
+            raise outcome.detached()
         response = signal.response()
         if outcome:
             count_field = response.partial_success.DESCRIPTOR.fields_by_number[1].name
@@ -96,7 +95,7 @@ class Intake:
 def as_refusal(error: Exception) -> RefusalError:
     """Whatever is not the request's fault is worth a retry. The result holds no traceback."""
     if isinstance(error, RefusalError):
-        return type(error)(*error.args)
+        return error.detached()
     if not isinstance(error, OSError | MemoryError):
         logger.error("A request failed unexpectedly.", exc_info=error)
     cause = getattr(error, "strerror", None) or str(error) or type(error).__name__

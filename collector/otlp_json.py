@@ -26,7 +26,7 @@ _INTEGER_RANGES = {
     FieldDescriptor.CPPTYPE_UINT32: range(2**32),
     FieldDescriptor.CPPTYPE_UINT64: range(2**64),
 }
-_CONVERSION_ERRORS = (TypeError, ValueError, AttributeError, OverflowError)
+_CONVERSION_ERRORS = (TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 
 
 class _MisfitError(Exception):

@@ -1,5 +1,7 @@
 """Why a request was not stored. Each transport turns these into its own status codes."""
 
+from typing import Self
+
 from google.rpc import code_pb2, status_pb2
 from google.rpc.error_details_pb2 import RetryInfo
 
@@ -25,6 +27,10 @@ class RefusalError(UsageError):
     def http_headers(self) -> dict[str, str]:
         retry = {"retry-after": str(self.retry_after)} if self.retry_after else {}
         return _HEADERS_BY_STATUS.get(self.http_status, retry)
+
+    def detached(self) -> Self:
+        """A copy to keep. One that was raised holds its frames, and the request's body in them."""
+        return type(self)(*self.args)
 
     def as_status(self) -> status_pb2.Status:
         status = status_pb2.Status(code=code_pb2.Code.Value(self.grpc_status), message=str(self))

@@ -1,7 +1,5 @@
 """Run the collector."""
 
-import signal
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +9,7 @@ import click
 
 from tracegrade.cli.console import say
 from tracegrade.cli.options import combine, store_option
+from tracegrade.cli.signals import stop_requested
 
 if TYPE_CHECKING:
     from tracegrade.collector import Collector
@@ -64,17 +63,7 @@ def serve(store: str | None, config: Path | None, http: str | None, grpc: str | 
       tracegrade serve --store traces --http localhost:4318
       OTEL_EXPORTER_OTLP_ENDPOINT=http://localhost:4318 python app.py
     """
-    stopping = threading.Event()
-    signals = (signal.SIGTERM, signal.SIGINT)
-
-    def stop(*_: object) -> None:
-        for number in signals:
-            signal.signal(number, signal.SIG_DFL)
-        stopping.set()
-
-    for number in signals:
-        signal.signal(number, stop)
+    stopping = stop_requested()
     with running_collector(store, config, http, grpc):
-        # A signal that lands on another thread is handled only when this one wakes.
         while not stopping.wait(0.2):
             pass

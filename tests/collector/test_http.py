@@ -309,3 +309,16 @@ def test_health_and_metrics(collector):
     }
     assert {name: after[name] - before[name] for name in expected} == expected
     assert after["bytes_in_flight"] == 0
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_an_offer_to_upgrade_to_http2_as_java_makes_loses_no_body(collector, chunked):
+    trace = new_trace()
+    offer = {
+        "Connection": "Upgrade, HTTP2-Settings",
+        "Upgrade": "h2c",
+        "HTTP2-Settings": "AAEAAEAA",
+    }
+    body = one_span(trace, text="x" * 300_000)
+    assert post(collector.http_url, iter([body]) if chunked else body, offer).status == 200
+    assert len(spans_of(collector, trace)) == 1

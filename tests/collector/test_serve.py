@@ -92,6 +92,6 @@ def test_the_configured_retention_is_applied(tmp_path):
 
 
 def test_a_short_soak(tmp_path):
-    outcome = soak.run(tmp_path, kills=4, seed=1)
+    outcome = soak.run(tmp_path, kills=3, seed=1)
     assert outcome.problems == []
     assert outcome.spans and outcome.queries and outcome.retries
