@@ -18,7 +18,7 @@ from pathlib import Path
 import grpc
 
 from tests.collector import samples
-from tests.collector.running import JSON, call
+from tests.collector.running import JSON, call, wait_until
 from tests.support import otlp
 from tests.support.collector import post, serving
 from tracegrade.store import Store, connect, verify
@@ -33,7 +33,7 @@ class Outcome:
     logs: int = 0
     retries: int = 0
     queries: int = 0
-    merged_files: int = 0
+    merges: int = 0
     problems: list = field(default_factory=list)
 
 
@@ -41,9 +41,16 @@ class Soak:
     def __init__(self, store, served):
         self.store, self.url, self.grpc = store, served.url, served.grpc
         self.stopping = threading.Event()
+        self.merges, self._spans = set(), Store.open(store).spans
         #: Each sender's requests are traces 1, 2, ... of its own; these are their sizes.
         self.acknowledged = [[] for _ in SENDERS]
         self.problems, self.retries, self.queries = [], itertools.count(), itertools.count()
+
+    def sees_new_merge(self):
+        merged = {file.name for file in self._spans.snapshot().files if file.replaces}
+        is_new = bool(merged - self.merges)
+        self.merges |= merged
+        return is_new
 
     def send(self, sender, chance):
         kind, sizes = SENDERS[sender], self.acknowledged[sender]
@@ -53,7 +60,7 @@ class Soak:
             for _ in range(2 if chance.random() < 0.1 else 1):  # As if an answer had been lost.
                 while not self._is_acknowledged(kind, body):
                     next(self.retries)
-                    time.sleep(0.05)
+                    time.sleep(0.1)
             sizes.append(size)
             time.sleep(chance.random() * 0.02)
 
@@ -119,8 +126,11 @@ def run(folder, *, kills, seed, report=lambda kills: None):
         try:
             for done in range(kills):
                 with serving(store, **addresses) as served:
-                    time.sleep(chance.uniform(0, 2.5))
+                    if done % 3 == 2:  # Most lives are too short for a merge to finish.
+                        wait_until(soak.sees_new_merge, seconds=120)
+                    time.sleep(chance.uniform(0, 2))
                     served.process.kill()
+                    soak.sees_new_merge()
                     soak.problems += served.log.splitlines()[1:]
                 report(done + 1)
         finally:
@@ -134,8 +144,7 @@ def run(folder, *, kills, seed, report=lambda kills: None):
         logs=sum(soak.acknowledged[-1]),
         retries=next(soak.retries),
         queries=next(soak.queries),
-        merged_files=len(list(store.glob("spans/*.parquet")))
-        - len(Store.open(store).spans.files()),
+        merges=len(soak.merges),
         problems=soak.problems + verify(store).problems,
     )
 
@@ -153,7 +162,7 @@ def main():
             report=lambda kills: kills % 10 or print(f"{kills} kills", flush=True),
         )
     print(f"Seed {arguments.seed}: {outcome}")
-    raise SystemExit(1 if outcome.problems or not outcome.merged_files else 0)
+    raise SystemExit(1 if outcome.problems else 0)
 
 
 if __name__ == "__main__":

@@ -94,4 +94,4 @@ def test_the_configured_retention_is_applied(tmp_path):
 def test_a_short_soak(tmp_path):
     outcome = soak.run(tmp_path, kills=3, seed=1)
     assert outcome.problems == []
-    assert outcome.spans and outcome.queries and outcome.retries
+    assert outcome.spans and outcome.queries and outcome.retries and outcome.merges
