@@ -1,6 +1,7 @@
 """The entry point: finds the commands, and turns errors into messages and exit codes."""
 
 import importlib
+import io
 import os
 import pkgutil
 import sys
@@ -47,6 +48,8 @@ def main() -> None:
     Example:
       tracegrade demo
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # JSON and CSV are UTF-8, whatever the locale.
 
 
 for _module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):

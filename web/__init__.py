@@ -1,1 +1,1 @@
-"""The web UI."""
+"""The web UI: server-rendered pages over the functions that the commands use."""

@@ -1,0 +1,1 @@
+"""What the pages ask of the store and of the user's app."""

@@ -1,0 +1,25 @@
+"""Which words of two texts differ."""
+
+import re
+
+from rapidfuzz.distance import Indel
+
+#: A piece of a text, and whether the other text lacks it.
+Piece = tuple[str, bool]
+
+LONGEST = 20_000
+_UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"
+# A word takes the space before it along, so that a changed phrase is marked as one piece.
+_WORDS = re.compile(rf" ?(?:[^\W{_UNSPACED}]+|.)", re.DOTALL)
+
+
+def word_diff(before: str, after: str) -> tuple[list[Piece], list[Piece]]:
+    """Each text in pieces. Only the first `LONGEST` characters are compared."""
+    old, new = (_WORDS.findall(text[:LONGEST]) for text in (before, after))
+    removed, added = [], []
+    for tag, old_start, old_end, new_start, new_end in Indel.opcodes(old, new):
+        if tag != "insert":
+            removed.append(("".join(old[old_start:old_end]), tag != "equal"))
+        if tag != "delete":
+            added.append(("".join(new[new_start:new_end]), tag != "equal"))
+    return removed, added
