@@ -74,7 +74,7 @@ def metric(
             judged_by=judged_by if signature.takes_judge else None,
             origin="built-in" if function.__module__.startswith(f"{_BUILTIN}.") else "app",
         )
-        _add(made)
+        add_metric(made)
         return made
 
     if isinstance(function, str):
@@ -88,7 +88,7 @@ def available_metrics() -> dict[str, Metric]:
     return dict(_registered)
 
 
-def _add(new: Metric) -> None:
+def add_metric(new: Metric) -> None:
     old = _registered.get(new.key)
     # The same function again is a reloaded module or a notebook cell that ran twice.
     if old and _place(old) != _place(new):

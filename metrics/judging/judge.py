@@ -39,13 +39,14 @@ class Judge:
         cache: ReplyCache | None = None,
         dry_run: bool = False,
         prices: Prices | None = None,
+        spending: Spending | None = None,
     ) -> None:
         self.settings = JudgeSettings.model_validate(settings or {})
         self.model = self.settings.model
         self._cache = cache
         self._dry_run = dry_run
         self._estimated: set[str] = set()
-        self._spending = Spending(self.settings.max_cost)
+        self._spending = spending or Spending(self.settings.max_cost)
         self.tally = self._spending.tally
         self._retrier = Retrier(self.settings, self.tally)
         # A call keeps its place while it waits to retry, so refusals slow the whole run down.

@@ -58,10 +58,10 @@ class Spending:
         self._worst_overrun = max(self._worst_overrun or 0.0, overrun)
 
     @asynccontextmanager
-    async def reserve(self, expected: Use) -> AsyncIterator[None]:
+    async def reserve(self, expected: Use) -> AsyncIterator[float | None]:
         """Hold a call's likely cost against the cap while it runs, or raise CostCapReached."""
         if self._cap is None:
-            yield
+            yield expected.cost_usd
             return
         if expected.cost_usd is None:
             raise JudgeStopped(
@@ -84,7 +84,7 @@ class Spending:
             await self._settled.wait()
         self._reserved.append(amount)
         try:
-            yield
+            yield amount
         finally:
             self._reserved.remove(amount)
             self._settled.set()

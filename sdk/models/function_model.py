@@ -21,13 +21,13 @@ class FunctionModel(Model):
 
     def __init__(self, name: str, function: Callable[[GenerateRequest], Any]) -> None:
         self.name = self.id = name
-        self._function = function
+        self.function = function
         self._is_async = is_async(function)
 
     @cached_property
     def fingerprint(self) -> str:
         try:
-            return hashlib.sha256(inspect.getsource(body_of(self._function)).encode()).hexdigest()
+            return hashlib.sha256(inspect.getsource(body_of(self.function)).encode()).hexdigest()
         except (OSError, TypeError):
             # With no source to compare, it is like no model of any other run.
             return uuid.uuid4().hex
@@ -48,7 +48,7 @@ class FunctionModel(Model):
     def stream(
         self, request: GenerateRequest, timeout: float | None = None
     ) -> Generator[StreamItem, None, None]:
-        reply = self.generate(request, timeout) if self._is_async else self._function(request)
+        reply = self.generate(request, timeout) if self._is_async else self.function(request)
         if not inspect.isgenerator(reply):
             yield from _as_stream(reply)
             return
@@ -62,7 +62,7 @@ class FunctionModel(Model):
     async def astream(
         self, request: GenerateRequest, timeout: float | None = None
     ) -> AsyncGenerator[StreamItem, None]:
-        reply = self._function(request) if self._is_async else self.agenerate(request, timeout)
+        reply = self.function(request) if self._is_async else self.agenerate(request, timeout)
         if not inspect.isasyncgen(reply):
             for piece in _as_stream(await reply):
                 yield piece

@@ -13,7 +13,7 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 _PROVIDERS = ("gemini", "vertexai", "openai")
 _GENKIT_SPELLINGS = {"googleai": "gemini"}
-_CLIENT_VARIABLES = (
+CLIENT_VARIABLES = (
     "OPENAI_API_KEY",
     "OPENAI_BASE_URL",
     "GEMINI_API_KEY",
@@ -61,7 +61,7 @@ def get_model(name: str) -> Model:
         meant = model_id or ("MODEL" if provider in _PROVIDERS else name)
         raise UnknownNameError("model", name, [*_registered, *(f"{p}/{meant}" for p in _PROVIDERS)])
     # A changed key needs a new client, and a forked child must not share its parent's sockets.
-    circumstances = (os.getpid(), *map(os.environ.get, _CLIENT_VARIABLES))
+    circumstances = (os.getpid(), *map(os.environ.get, CLIENT_VARIABLES))
     return _hosted_model(provider, model_id, circumstances)
 
 
