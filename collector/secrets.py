@@ -94,6 +94,7 @@ class Scrubber:
     def _named_values(self, text: str) -> str:
         """`name=value` and `name: value`. In prose, only a value that is plainly a credential."""
         is_dump, is_query = bool(_DUMP_START.match(text)), bool(_WHOLE_QUERY.fullmatch(text))
+        siblings = ["logprob"] if "logprob" in text else []
         pieces, copied, examined = [], 0, 0
         for named in _NAME.finditer(text):
             name, at = named[1], named.start()
@@ -105,7 +106,7 @@ class Scrubber:
             elif not self.names_secret(name):
                 continue
             elif found := _QUOTED.match(text, named.end()):
-                is_data = is_dump and not _is_harmless(name, found["value"], ())
+                is_data = is_dump and not _is_harmless(name, found["value"], siblings)
                 is_secret = is_data or bool(self._is_listed(name)) or _is_opaque(found["value"])
             elif found := _BARE.match(text, named.end()):
                 is_header = found["scheme"] and not _WORD_OR_PLACEHOLDER.fullmatch(found["value"])
@@ -128,10 +129,17 @@ def _is_opaque(text: str) -> bool:
     return len(text) >= 16 and all(has) and not re.search(r"\s", text)
 
 
+def _is_counts(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(_is_counts, value.values() if isinstance(value, dict) else value))
+    is_spelt = isinstance(value, str) and value.isdigit() and len(value) < 6
+    return is_spelt or isinstance(value, int | float)
+
+
 def _is_harmless(key: str, value: Any, siblings: Any) -> bool:
     """What stands under a secret's name and yet is none."""
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return bool(_ENDS_IN_TOKEN.search(key))  # A count or an id, as opposed to a PIN.
+    if _ENDS_IN_TOKEN.search(key) and _is_counts(value):
+        return True
     if not value or value is True:
         return True
     if isinstance(value, dict):  # A tool's JSON Schema describes a parameter of this name.

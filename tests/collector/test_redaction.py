@@ -94,6 +94,8 @@ def test_a_secret_in_a_nested_value_leaves_the_other_types_alone():
     [
         '{"max_tokens": 256, "usage": {"total_tokens": 7, "inputTokens": "3", "token": 17}}',
         '{"logprobs": [{"token": "Hello123", "logprob": -0.10}], "eos_token": "</s>"}',
+        '{"token": {"prompt": 5, "completion": [7]}, "reasoning_token": "25"}',
+        "[TopLogprob(token=' understand', logprob=-0.5)]",
         '[{"token": "Paris", "tag": "LOC"}]',
         '{"properties": {"password": {"type": "string", "description": "Theirs"}}}',
         '{"key": "/tool/search", "author": "Le Guin", "keywords": ["a"], "api_key": null}',
