@@ -1,5 +1,6 @@
 """Numbers and rows in words, the same in the terminal, in reports and on pages."""
 
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from tracegrade import jsontext
@@ -14,7 +15,9 @@ def number(value: float | None, *, signed: bool = False) -> str:
     sign, size = "+" if signed and value else "", abs(value)
     if size < 1e-9:
         return "0.000"
-    if size >= 1e12 or size < 0.001:
+    if size < 0.001:
+        return _two_digits(value, sign)
+    if size >= 1e12:
         return f"{value:{sign}.2g}"
     text = f"{value:{sign},.0f}" if size >= 100 else f"{value:{sign}.3f}"
     # One failure in ten thousand must not read as none.
@@ -41,7 +44,12 @@ def counted(count: int, noun: str) -> str:
 def dollars(amount: float | None) -> str:
     if amount is None:
         return "an unknown cost"
-    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.2g}"
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${_two_digits(amount)}"
+
+
+def _two_digits(value: float, sign: str = "") -> str:
+    """Two significant digits, with no exponent."""
+    return f"{Decimal(f'{value:.2g}'):{sign}f}"
 
 
 def excerpt(value: Any, width: int = 60) -> str:
