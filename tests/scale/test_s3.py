@@ -1,6 +1,7 @@
 import json
 import socket
 from datetime import timedelta
+from pathlib import Path
 
 import polars
 import pytest
@@ -11,6 +12,7 @@ from tests.support.collector import capture_files, load_traces
 from tests.support.commands import tracegrade
 from tests.support.object_store import BUCKET, proxy
 from tests.support.stores import everything_in, trace_numbers, traces
+from tests.support.ui import started
 from tracegrade.errors import UsageError
 from tracegrade.store import Store, compact, delete_traces, verify
 
@@ -46,6 +48,24 @@ def test_commands_answer_as_they_do_from_a_folder(s3_url):
         )
     assert all(answers[0])
     assert answers[0] == answers[1]
+
+
+def test_datasets_runs_and_the_ui_live_in_the_bucket(s3_url, monkeypatch, tmp_path):
+    monkeypatch.setenv("TRACEGRADE_STORE", s3_url)
+    Path("app.py").write_text(
+        "import tracegrade as tg\nshout = tg.flow(name='shout')(lambda q: q.upper())"
+    )
+    tracegrade("dataset:create", "greetings", "--target", "shout")
+    tracegrade("dataset:add", "greetings", "good morning", "--reference", "GOOD MORNING")
+    tracegrade("eval:flow", "shout", "--input", "greetings", "--app", "app.py")
+    (score,) = ask(s3_url, "select run_id, trace_id, score from scores where metric = 'token_f1'")
+    assert score["score"] == 1
+    with started(tmp_path) as ui:
+        assert "GOOD MORNING" in ui.get(f"/traces/{score['trace_id']}").text
+        assert "greetings" in ui.get("/datasets").text
+        assert "token_f1" in ui.get("/evaluate").text
+        ui.get("/")
+    assert not Path(".tracegrade").exists()
 
 
 def test_polars_reads_the_same_spans(s3_url, object_store):
