@@ -13,6 +13,7 @@ from benchmarks.figures import Figure
 from benchmarks.load import Prose
 from tests.support.commands import TRACEGRADE
 from tracegrade.evaluation import read_rows
+from tracegrade.store import connect
 
 WAIT_SECONDS, IN_FLIGHT, ROUNDS = 0.2, 32, 100
 FILE_ROWS = 10_000
@@ -56,6 +57,8 @@ def measure(scratch: Path) -> Iterator[Figure]:
             f"eval:flow, {ROUNDS * IN_FLIGHT:,} rows of a 200 ms {kind} flow, {IN_FLIGHT} at once"
         )
         yield Figure(name, share, "% of the most possible", at_least=90, note=note)
+        share = 100 * ROUNDS * WAIT_SECONDS / _seconds_running(folder)
+        yield Figure("The same, from the first row's start to the last one's end", share, "%")
     yield from _reading(folder)
 
 
@@ -71,6 +74,11 @@ def _eval_flow(folder: Path, flow: str, rows: int, *flags: str) -> tuple[float, 
     seconds = time.perf_counter() - started
     assert f" {rows:,} rows" in done.stdout and "app failed" not in done.stdout, done
     return seconds, f"{_children_cpu() - cpu:.1f} s of CPU"
+
+
+def _seconds_running(folder: Path) -> float:
+    query = "select epoch(max(end_time) - min(start_time)) from spans"
+    return connect(folder / "store").sql(query).fetchall()[0][0]
 
 
 def _children_cpu() -> float:
