@@ -29,6 +29,8 @@ if TYPE_CHECKING:
         import_genkit_datasets as import_genkit_datasets,
     )
     from tracegrade.evaluation.datasets.validation import Fault as Fault
+    from tracegrade.evaluation.engines import Engine as Engine
+    from tracegrade.evaluation.engines.on_ray import RayEngine as RayEngine
     from tracegrade.evaluation.files import Example as Example
     from tracegrade.evaluation.files import read_examples as read_examples
     from tracegrade.evaluation.files import read_rows as read_rows
@@ -88,6 +90,8 @@ _NAMES = {
     "datasets.synthesis": "synthesize",
     "datasets.transfer": "add_traces export_dataset import_dataset import_genkit_datasets",
     "datasets.validation": "Fault",
+    "engines": "Engine",
+    "engines.on_ray": "RayEngine",
     "files": "Example read_examples read_rows",
     "inference.evaluate": "eval_flow",
     "inference.flows": "batch_run run_flow",

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tracegrade.evaluation.config import Config, load_config
+from tracegrade.evaluation.engines import Engine, engine_named
 from tracegrade.evaluation.files import read_rows
 from tracegrade.evaluation.files.json_values import STREAM_ABOVE_BYTES
 from tracegrade.evaluation.outputs import check_writable, format_of, write_records
@@ -35,13 +36,15 @@ def extract_data(
     store: StoreLike = None,
     config: Config | str | Path | None = None,
     progress: Progress | None = None,
+    engine: Engine | str = "local",
 ) -> Tally:
     """Write the rows of the selected traces to a file, or to standard output."""
     from tracegrade.extractors import extract_rows
 
     output_format = format_of(output, output_format)
     check_writable(output)
-    extraction = extract_rows(store, selection, load_config(config).extractors())
+    config, engine = load_config(config), engine_named(engine)
+    extraction = extract_rows(store, selection, config.extractors(), spread=engine.make_rows)
 
     def records() -> Iterator[dict[str, Any]]:
         for batch in extraction:
@@ -49,7 +52,8 @@ def extract_data(
             if progress:
                 progress(extraction.tally.traces_read, extraction.tally.traces)
 
-    write_records(records(), output, output_format, columns=_CSV_COLUMNS)
+    with engine.running(config):
+        write_records(records(), output, output_format, columns=_CSV_COLUMNS)
     return extraction.tally
 
 
@@ -63,12 +67,13 @@ def eval_run(
     run_id: str | None = None,
     progress: Progress | None = None,
     on_note: Callable[[str], None] = lambda note: None,
+    engine: Engine | str = "local",
 ) -> Evaluation | DryRun:
     """Score a file, the selected traces or the given rows, and store the run.
 
     `on_note` hears of traces that were left out, and of rows that found no reference.
     """
-    plan = plan_scoring(config, options)
+    plan, engine = plan_scoring(config, options), engine_named(engine)
     joining = References(references) if references else None
     batches: Iterable[list[Row]]
     tally = total = None
@@ -76,7 +81,8 @@ def eval_run(
         from tracegrade.extractors import extract_rows
 
         store = Store.open(store)
-        batches = extraction = extract_rows(store, rows, plan.config.extractors())
+        extractors = plan.config.extractors()
+        batches = extraction = extract_rows(store, rows, extractors, spread=engine.make_rows)
         tally = extraction.tally
         total = None if rows.step else min(tally.traces, rows.max_rows or tally.traces)
         source = RunSource("eval:run", rows.flow, describe_selection(rows), rows.label)
@@ -91,9 +97,17 @@ def eval_run(
 
     try:
         batches = joining.join(batches) if joining else batches
-        result = evaluate_rows(
-            store, batches, plan, source, total=total, run_id=run_id, progress=progress
-        )
+        with engine.running(plan.config):
+            result = evaluate_rows(
+                store,
+                batches,
+                plan,
+                source,
+                total=total,
+                run_id=run_id,
+                progress=progress,
+                engine=engine,
+            )
     finally:
         for note in tally.notes() if tally else ():
             on_note(note)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tracegrade.cli.console import progress, say
+from tracegrade.cli.engines import engine_options
 from tracegrade.cli.options import (
     GenkitCommand,
     app_option,
@@ -18,19 +19,21 @@ from tracegrade.errors import UsageError
 from tracegrade.evaluation.stdout import reserve_stdout
 
 if TYPE_CHECKING:
-    from tracegrade.evaluation import ScoringOptions
+    from tracegrade.evaluation import Engine, ScoringOptions
 
 
 @click.command("eval:extractData", cls=GenkitCommand)
 @click.argument("flow", required=False)
 @selection_options
 @output_options
+@engine_options
 @app_option
 @evals_config_option
 @store_option
 def extract_data_command(
     output: str | None,
     output_format: str | None,
+    engine: "Engine",
     app: str | None,
     config: Path | None,
     store: str | None,
@@ -55,6 +58,7 @@ def extract_data_command(
             store=store,
             config=load_config(config, app=app),
             progress=report,
+            engine=engine,
         )
     for note in tally.notes():
         say(note)
@@ -67,6 +71,7 @@ def extract_data_command(
 @selection_options
 @click.option("--references", metavar="FILE", help="References, by testCaseId or by input.")
 @scoring_options
+@engine_options
 @app_option
 @evals_config_option
 @store_option
@@ -74,6 +79,7 @@ def eval_run_command(
     file: str | None,
     references: str | None,
     options: "ScoringOptions",
+    engine: "Engine",
     app: str | None,
     config: Path | None,
     store: str | None,
@@ -105,5 +111,6 @@ def eval_run_command(
             config=load_config(config, app=app),
             progress=report,
             on_note=say,
+            engine=engine,
         )
     finish(result, options)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import chain
 
 from tracegrade.errors import UsageError
+from tracegrade.evaluation.engines import LOCAL, ClusterError, Engine
 from tracegrade.evaluation.runs.exports import export_run
 from tracegrade.evaluation.runs.records import Run, StoreLike, check_new_id, new_run_id
 from tracegrade.evaluation.scoring.estimate import DryRun, estimate
@@ -12,7 +13,7 @@ from tracegrade.evaluation.scoring.options import RunSource
 from tracegrade.evaluation.scoring.plan import ScoringPlan
 from tracegrade.evaluation.scoring.recorder import Recorder, new_run
 from tracegrade.evaluation.scoring.sampling import sample_cases
-from tracegrade.evaluation.scoring.scorer import Batches, Scorer
+from tracegrade.evaluation.scoring.scorer import Batches
 from tracegrade.evaluation.verdicts.review import Evaluation, find_baseline, review_run
 from tracegrade.evaluation.wording import counted
 from tracegrade.metrics import CostCapReached, JudgeStopped, Tally
@@ -31,6 +32,7 @@ def evaluate_rows(
     total: int | None = None,
     run_id: str | None = None,
     progress: Progress | None = None,
+    engine: Engine = LOCAL,
 ) -> Evaluation | DryRun:
     """Score and store rows as they come. Batches are pulled on the calling thread.
 
@@ -51,10 +53,12 @@ def evaluate_rows(
         check_new_id(store, run_id)
     run = new_run(run_id or new_run_id(), plan, source, total)
     try:
-        _score(store, run, batches, plan, progress)
+        _score(store, run, batches, plan, progress, engine)
     except JudgeStopped as error:
         if not (isinstance(error, CostCapReached) and run.rows_done):
             raise UsageError(f"{error.reason} {_what_is_kept(run)}".strip()) from None
+    except ClusterError as error:
+        raise ClusterError(f"{error} {_what_is_kept(run)}".strip()) from None
     except KeyboardInterrupt as interrupt:
         if run.rows_done:
             interrupt.add_note(_what_is_kept(run))
@@ -67,7 +71,12 @@ def evaluate_rows(
 
 
 def _score(
-    store: Store, run: Run, batches: Batches, plan: ScoringPlan, progress: Progress | None
+    store: Store,
+    run: Run,
+    batches: Batches,
+    plan: ScoringPlan,
+    progress: Progress | None,
+    engine: Engine,
 ) -> None:
     def on_saved(rows: int, tally: Tally) -> None:
         recorder.advance(rows, tally)
@@ -75,8 +84,7 @@ def _score(
             progress(rows, run.rows_total)
 
     with Recorder(store, run) as recorder:
-        with Scorer(store, run.run_id, plan, on_saved=on_saved) as scorer:
-            scorer.score(batches)
+        engine.score(store, run.run_id, plan, batches, on_saved)
         if not run.rows_done:
             raise UsageError("There are no rows to score.")
 
