@@ -26,7 +26,8 @@ class RowsInFlight:
     def submit(self, position: int, row: Row) -> None:
         """Start on a row, once there is room. Raises what has stopped an earlier one."""
         instant = [metric.score(row) if metric.is_instant else None for metric in self._metrics]
-        self._places.acquire()
+        while not self._places.acquire(timeout=0.1):
+            pass  # A Ctrl-C that lands on another thread is heard only when this one wakes.
         if self._failure:
             self._places.release()
             self.drain()
