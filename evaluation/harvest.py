@@ -120,5 +120,5 @@ def describe_selection(selection: Selection) -> str:
     given = {field.name: getattr(selection, field.name) for field in fields(selection)}
     if selection.trace_ids is not None:
         given["trace_ids"] = f"({len(selection.trace_ids)})"
-    conditions = ", ".join(f"{name} {value}" for name, value in given.items() if value is not None)
+    conditions = ", ".join(f"{name} {value}" for name, value in given.items() if value)
     return f"traces with {conditions}" if conditions else "all traces"

@@ -43,6 +43,7 @@ def test_a_file_of_extracted_rows_scores_as_the_traces_do(traces):
     eval_run("rows.json", ScoringOptions(output="from-file.json"))
     eval_run(LABELLED, ScoringOptions(output="from-traces.json"))
     assert Path("from-file.json").read_text() == Path("from-traces.json").read_text()
+    assert list_runs()[0].source == "traces with flow qaFlow, label firstRunSimple"
     joined = "select count(distinct trace_id) from scores join traces using (trace_id)"
     assert query(joined) == [(len(json.loads(Path("rows.json").read_text())),)]
 
