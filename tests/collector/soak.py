@@ -8,6 +8,7 @@ import argparse
 import http.client
 import itertools
 import random
+import sys
 import tempfile
 import threading
 import time
@@ -25,6 +26,7 @@ from tracegrade.store import Store, connect, verify
 
 SENDERS = ("protobuf", "protobuf", "json", "grpc", "grpc", "logs")
 READERS = 2
+HASTY = [sys.executable, Path(__file__).with_name("hasty_upkeep.py")]
 
 
 @dataclass
@@ -125,8 +127,8 @@ def run(folder, *, kills, seed, report=lambda kills: None):
         work += [threads.submit(soak.read, n % 2) for n in range(READERS)]
         try:
             for done in range(kills):
-                with serving(store, **addresses) as served:
-                    if done % 3 == 2:  # Most lives are too short for a merge to finish.
+                with serving(store, program=HASTY, **addresses) as served:
+                    if done % 3 == 2:  # However slow the machine, merges are among what is tested.
                         wait_until(soak.sees_new_merge, seconds=120)
                     time.sleep(chance.uniform(0, 2))
                     served.process.kill()

@@ -31,6 +31,7 @@ from tests.collector.running import (
 )
 from tests.support import otlp
 from tests.support.collector import post, serving
+from tests.support.commands import TRACEGRADE
 from tracegrade.store import Store, verify
 
 MIB = 2**20
@@ -233,7 +234,7 @@ def test_a_full_disk_is_retryable_and_the_collector_recovers(tmp_path):
     (disk := tmp_path / "disk").mkdir()
     script = 'mount -t tmpfs -o size=8m none "$0" && exec "$@"'
     prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, disk]
-    with serving(disk / "store", prefix=prefix) as served:
+    with serving(disk / "store", program=[*prefix, *TRACEGRADE]) as served:
         its_disk = Path(f"/proc/{served.process.pid}/root{disk}")
         (its_disk / "ballast").write_bytes(bytes(6 * MIB))
         bodies = [one_span(text=os.urandom(300_000).hex()) for _ in range(10)]

@@ -51,10 +51,10 @@ class Served:
 
 
 @contextmanager
-def serving(store, *flags, http="127.0.0.1:0", grpc="127.0.0.1:0", env=None, prefix=()):
+def serving(store, *flags, http="127.0.0.1:0", grpc="127.0.0.1:0", env=None, program=TRACEGRADE):
     """A `tracegrade serve` process that is ready. Leaving sends SIGTERM, unless it has ended."""
     addresses = [f"--{name}={at}" for name, at in (("http", http), ("grpc", grpc)) if at]
-    command = [*prefix, *TRACEGRADE, "serve", "--store", store, *addresses, *flags]
+    command = [*program, "serve", "--store", store, *addresses, *flags]
     with tempfile.NamedTemporaryFile() as log:
         environment = {**os.environ, **(env or {})}
         process = subprocess.Popen([*map(str, command)], stderr=log, env=environment)
