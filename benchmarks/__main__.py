@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import benchmarks
-from benchmarks.figures import REFERENCE_YARDSTICK, Figure, measure_yardstick
+from benchmarks.figures import REFERENCE_YARDSTICK, Figure, measure_yardstick, rounded
 
 
 def main() -> None:
@@ -41,14 +41,10 @@ def main() -> None:
 
 def _table_row(figure: Figure, yardstick: float) -> str:
     budget = figure.budget(yardstick)
-    bound = "" if budget is None else f"{'≤' if figure.at_least is None else '≥'} {_round(budget)}"
+    bound = "" if budget is None else f"{'≤' if figure.at_least is None else '≥'} {rounded(budget)}"
     verdict = {True: "met", False: "**missed**", None: ""}[figure.is_met(yardstick)]
-    measured = f"{_round(figure.value)} {figure.unit}"
+    measured = f"{rounded(figure.value)} {figure.unit}"
     return f"| {figure.name} | {measured} | {bound} | {verdict} | {figure.note} |"
-
-
-def _round(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 if __name__ == "__main__":

@@ -36,6 +36,10 @@ class Figure:
         return self.value >= budget if self.at_least is not None else self.value <= budget
 
 
+def rounded(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
 def measure_yardstick() -> float:
     """Spans a second at which plain Python parses the standard load and makes attribute dicts."""
     spans = 40 * load.SPANS_A_REQUEST
