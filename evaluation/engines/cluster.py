@@ -8,11 +8,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from tracegrade.errors import UsageError
 
 _CONNECT_SECONDS = 5
+_API_SERVER = "ray._private.services.start_api_server"
 # Ray also leaves out what a .gitignore names, and so every local store.
 _NEVER_SENT = [".env", ".env.*", ".git", ".venv", "venv", "node_modules", "__pycache__"]
 
@@ -47,7 +49,10 @@ def connected(*, send_folder: bool) -> Iterator[None]:
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         try:
-            ray.init(address, **settings)
+            # A new Ray's API server asks clouds' metadata servers where it is, even with usage
+            # reports and the dashboard off. No setting leaves it out, and nothing here needs it.
+            with patch(_API_SERVER, return_value=(None, None), create=True):
+                ray.init(address, **settings)
         except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise UsageError(f"Cannot use Ray at {address}: {error}") from None
         # Ray's own handler would exit without saving what is scored.

@@ -89,8 +89,12 @@ def unpack(packed: bytes) -> Any:
 
 
 def variables(names: Iterable[str]) -> dict[str, str | None]:
-    """Sent with a call, not in Ray's runtime environment, which its dashboard and logs show."""
-    return {name: os.environ.get(name) for name in names}
+    """Settings that belong together: if this process has none of them, each node keeps its own.
+
+    They are sent with a call, not in Ray's runtime environment, which its dashboard shows.
+    """
+    values = {name: os.environ.get(name) for name in names}
+    return values if any(values.values()) else {}
 
 
 def set_variables(values: Mapping[str, str | None]) -> None:

@@ -1,6 +1,5 @@
 """The command's store, as another process of the cluster opens it."""
 
-import os
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -23,9 +22,8 @@ class SharedStore:
 
     @classmethod
     def of(cls, store: Store) -> "SharedStore":
-        # Without keys here, each node uses its own role or profile.
-        names = (*_S3_PLACE, *(_S3_KEYS if _S3_KEYS[0] in os.environ else ()))
-        return cls(store.location, _versions(store), variables(names if store.is_remote else ()))
+        settings = variables(_S3_PLACE) | variables(_S3_KEYS) if store.is_remote else {}
+        return cls(store.location, _versions(store), settings)
 
     def open(self) -> Store:
         set_variables(self.settings)
