@@ -17,6 +17,12 @@ _MOST_NAMES = 5000
 
 def check_selection(reader: Reader, selection: Selection) -> None:
     """Find out why a selection gave nothing, which is no error if all its names exist."""
+    is_named_at_all = any((selection.flow, selection.label, selection.step))
+    if is_named_at_all and not _exists(reader, "true"):
+        raise UsageError(
+            f"The store {reader.store.location} has no traces yet. Run your app while "
+            "`tracegrade start` or `serve` receives its spans, or name another store with --store."
+        )
     if (flow := selection.flow) is not None:
         is_stored = _exists(reader, is_named(flow))
         if not ((is_stored or added_dialects()) and _has_run(reader, flow)):

@@ -73,11 +73,12 @@ def plan(
         if not selection.where or isinstance(error, duckdb.IOException):
             raise
         raise UsageError(_explain(cursor, selection.where, error)) from None
-    ((tally.traces, tally.not_traffic, waiting),) = cursor.execute(
+    ((tally.traces, tally.not_traffic, tally.repeats, waiting),) = cursor.execute(
         """
         SELECT
             count(*) FILTER (is_traffic AND is_ready),
-            count(*) FILTER (NOT is_traffic),
+            count(*) FILTER (NOT is_traffic AND NOT is_repeat),
+            count(*) FILTER (is_repeat),
             list(trace_id) FILTER (is_traffic AND NOT is_ready)
         FROM planned
         """
@@ -134,13 +135,16 @@ def _query(cursor: duckdb.DuckDBPyConnection, selection: Selection) -> str:
         origins.append(attributes.ORIGIN_EVAL_FLOW)
     return f"""
         SELECT
-            trace_id, is_ready, is_traffic, first_span, last_span, first_log, last_log,
+            trace_id, is_ready, is_repeat, first_span, last_span, first_log, last_log,
+            is_of_the_app AND NOT is_repeat AS is_traffic,
             (bytes + coalesce(records, 0) * {_LOG_RECORD_BYTES})::BIGINT AS bytes
         FROM (
             SELECT
                 trace_id,
                 coalesce({" OR ".join(ready)}, false) AS is_ready,
-                bool_or(origin IN ({", ".join(map(literal, origins))})) IS NOT true AS is_traffic,
+                {_repeats_a_call(selection, of_trace)} AS is_repeat,
+                bool_or(origin IN ({", ".join(map(literal, origins))})) IS NOT true
+                    AS is_of_the_app,
                 epoch_us(min(start_time)) AS first_span,
                 epoch_us(max(start_time)) AS last_span,
                 sum(coalesce(attribute_bytes, 0) + {_SPAN_OVERHEAD_BYTES}) AS bytes
@@ -157,6 +161,14 @@ def _query(cursor: duckdb.DuckDBPyConnection, selection: Selection) -> str:
             FROM stored.logs WHERE {of_trace} GROUP BY trace_id
         ) USING (trace_id)
     """
+
+
+def _repeats_a_call(selection: Selection, of_trace: str) -> str:
+    """A second instrumentor may record a chain's model call as a trace of its own."""
+    is_asked_for = selection.trace_ids is not None and not selection.is_live
+    if is_asked_for or selection.flow is not None or selection.step is not None:
+        return "false"
+    return f"trace_id IN (SELECT trace_id FROM internal.repeats_across_traces WHERE {of_trace})"
 
 
 def _trace_conditions(cursor: duckdb.DuckDBPyConnection, selection: Selection) -> Iterator[str]:

@@ -56,6 +56,8 @@ class Tally:
     waiting: list[str] = field(default_factory=list)
     #: Traces of evaluators and of `eval:flow`.
     not_traffic: int = 0
+    #: Traces that are only a second record of a model call in another trace.
+    repeats: int = 0
     #: Traces with nothing to make a row of, and some of their names.
     without_steps: int = 0
     names_without_steps: set[str] = field(default_factory=set)
@@ -75,6 +77,11 @@ class Tally:
         if self.not_traffic:
             notes.append(
                 f"Left out {_count(self.not_traffic, 'trace')} of evaluators or eval:flow."
+            )
+        if self.repeats:
+            notes.append(
+                f"Left out {_count(self.repeats, 'trace')} in which a second instrumentor "
+                "recorded another trace's model call."
             )
         if self.without_steps:
             names = ", ".join(map(repr, sorted(self.names_without_steps)))

@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.support.calls import call, send, step
 from tests.support.otlp import EPOCH_NS, span, trace_hex
 from tests.support.traces import chat, own, retrieval, row_of, rows_of, store_of
 from tracegrade.errors import UsageError
@@ -153,3 +154,19 @@ def test_a_flow_does_not_borrow_the_label_of_a_flow_beside_it():
         span(1, 2, "qa", own("flow", 2), parent=9),
     ]
     assert row_of(spans, label="canary").input == 1
+
+
+def test_a_call_that_a_second_instrumentor_put_in_its_own_trace_is_no_second_row(tmp_path):
+    store = Store.open(tmp_path / "store", create=True)
+    send(store, step(1, 1, "flow", ms=100), call(1, 2, 9, 1, parent=1, ms=100), scope="framework")
+    send(store, call(2, 1, 9, 1, at_ms=5), call(3, 1, 9, 1, at_ms=200), scope="client")
+    for selection in (Selection(), Selection(max_rows=2)):
+        extraction = extract_rows(store, selection)
+        assert {row.trace_ids[0] for row in extraction.rows()} == {trace_hex(1), trace_hex(3)}
+        assert "Left out 1 trace in which a second instrumentor" in extraction.tally.notes()[0]
+    assert len(list(extract_rows(store, Selection(trace_ids=[trace_hex(2)])).rows())) == 1
+
+
+def test_a_store_with_no_traces_says_how_to_get_some(tmp_path):
+    with pytest.raises(UsageError, match="has no traces yet"):
+        extract_rows(Store.open(tmp_path / "store", create=True), Selection(flow="qa"))
