@@ -23,7 +23,8 @@ from tracegrade.rows import Row
 
 _UNKNOWN_CONTEXT = (
     "The context is unknown. Name the step that supplies it in evals.yaml "
-    "(`context: {outputOf: STEP}` under `extractors`), or give the row a `context`."
+    "(`context: {outputOf: STEP}` under `extractors`, or `{promptOf: model}` if the documents are "
+    "only in the prompt), or give the row a `context`."
 )
 
 
@@ -100,10 +101,10 @@ class Metric:
         arguments = self._arguments(row)
         resume_tracing = stop_tracing()
         try:
-            if is_async(self.function):
-                if self.uses_judge:
-                    arguments["judge"] = asked
-                result = await self.function(**arguments)
+            if not self.uses_judge:
+                result = await judge.within_limits(lambda: self.function(**arguments))
+            elif is_async(self.function):
+                result = await self.function(**arguments, judge=asked)
             else:
                 blocking = BlockingRowJudge(asked, asyncio.get_running_loop())
                 result = await judge.in_thread(lambda: self.function(**arguments, judge=blocking))
@@ -134,7 +135,8 @@ class Metric:
                 arguments[name] = value
         if self.signature.row:
             arguments[self.signature.row] = row
-        return arguments
+        # What a user's function changes must reach neither the other metrics nor the stored row.
+        return arguments if self.origin == "built-in" else _copied(arguments)
 
     def _scored(self, result: Any) -> Outcome:
         if result is None:
@@ -185,6 +187,17 @@ class Metric:
         except (OSError, TypeError):
             source = self.key
         return hashlib.sha256(source.encode()).hexdigest()[:12]
+
+
+def _copied(value: Any) -> Any:
+    """Rows and JSON containers only, at several times the speed of `deepcopy`."""
+    if type(value) is dict:
+        return {key: _copied(item) for key, item in value.items()}
+    if type(value) is list:
+        return [_copied(item) for item in value]
+    if type(value) is Row:
+        return Row(*[_copied(getattr(value, name)) for name in Row.__dataclass_fields__])
+    return value
 
 
 def _plain(value: Any) -> Any:

@@ -64,7 +64,7 @@ def open_folder(location: str | os.PathLike[str] | None, *, create: bool) -> Fol
         if not create:
             raise UsageError(
                 f"There is no store at {text}. Name one with --store or TRACEGRADE_STORE, "
-                "or make one with `tracegrade serve` or `tracegrade import`."
+                "or make one with `tracegrade start`, `serve` or `import`."
             )
         _create(folder)
     else:

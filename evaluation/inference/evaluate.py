@@ -139,7 +139,10 @@ def eval_flow(
         )
     assert isinstance(evaluation, Evaluation)
     if evaluation.passed and evaluation.summary.failed_rows == evaluation.summary.rows:
-        evaluation.gates.append(Gate(f"{target.name} answers a row", "failed", "Every row failed."))
+        why = "Every row failed."
+        if service and not service.body_key:
+            why += " If it takes {KEY: input}, add --body-key KEY; Genkit's key is `data`."
+        evaluation.gates.append(Gate(f"{target.name} answers a row", "failed", why))
     return evaluation
 
 
@@ -186,6 +189,7 @@ def _with_spans(
         on_note(
             f"No spans came back for {silent:,} of {counted(len(attempts), 'request')}, so their "
             "replies are scored without context. The service must continue the trace in the "
-            f"`traceparent` header, and export to {address}."
+            f"`traceparent` header, as OpenTelemetry's HTTP instrumentations do, and export to "
+            f"{address}."
         )
     return attempts, bool(heard)

@@ -26,7 +26,8 @@ def find_flow(name: str, config: Config) -> Flow:
         return FLOW
     if not registered_flows() and not config.app:
         raise UsageError(
-            f"Where is the flow {name!r}? Name its file with --app, or as `app` in evals.yaml."
+            f"Where is the flow {name!r}? Name its file with --app, or as `app` in evals.yaml. "
+            "A flow of another framework or language runs as a service: eval:flow --url URL."
         )
     return get_flow(name)
 

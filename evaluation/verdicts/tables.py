@@ -64,7 +64,8 @@ def _run_notes(summary: Summary) -> Iterator[str]:
             "Metrics skip those; gates count them as errors."
         )
     if took := summary.duration_ms:
-        yield f"The app's latency: median {took.median:,.0f} ms, p95 {took.p95:,.0f} ms."
+        median, p95 = (f"{ms:,.{0 if ms >= 10 else 2}f} ms" for ms in (took.median, took.p95))
+        yield f"The app's latency: median {median}, p95 {p95}."
     if cost := summary.cost_usd:
         yield f"The app's cost: {dollars(cost.total)} for {counted(cost.rows, 'row')} with a price."
     if run.judge_calls or run.judge_cached_calls:
