@@ -14,6 +14,7 @@ from pathlib import Path
 
 from benchmarks import load
 from benchmarks.figures import Figure
+from benchmarks.processes import family_peak_mb
 from benchmarks.senders import over_grpc, over_http, send_all
 from tests.support.collector import serving
 from tests.support.commands import tracegrade
@@ -94,12 +95,11 @@ class Run:
         with store_that_must_hold(scratch, self.spans) as store, serving(store) as served:
             self.ready_seconds = time.perf_counter() - started
             connect = over_http(served.http, *headers) if headers else over_grpc(served.grpc)
-            process = Path(f"/proc/{served.process.pid}")  # The collector has no other.
+            process = Path(f"/proc/{served.process.pid}")
             cpu_before = cpu_seconds(process)
             self.seconds, self.waits = send_all(connect, bodies, senders)
             self.cpu_seconds = cpu_seconds(process) - cpu_before
-            peak_kb = (process / "status").read_text().partition("VmHWM:")[2].split()[0]
-            self.peak_mb = int(peak_kb) * 1024 / 10**6
+            self.peak_mb = family_peak_mb(served.process.pid)
 
     def rate(self, name: str, budget: int | None) -> Figure:
         note = f"{self.spans:,} spans; {self.cpu_seconds / self.spans * 10**6:.1f} µs of CPU each"
