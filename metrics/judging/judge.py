@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -62,7 +62,9 @@ class Judge:
         elif self.model is not None:
             from tracegrade.metrics.judging import language_model
 
-            self.language_model = language_model.LanguageModel(self.settings, prices or Prices())
+            self.language_model = language_model.LanguageModel(
+                self.settings, prices or Prices(), dry_run=dry_run
+            )
             if self.settings.max_cost is not None and not self.language_model.has_price:
                 raise UsageError(
                     f"A cost cap needs the price of {self.model}, which is not known. "
@@ -110,6 +112,16 @@ class Judge:
         finally:
             del self._under_way[key]
             shared.set_result(reply)
+
+    async def within_limits(self, call: Callable[[], Awaitable[T]]) -> T:
+        """Await a metric that asks a service of its own, as one of the calls in flight."""
+        try:
+            async with self._places, asyncio.timeout(self.settings.timeout) as limit:
+                return await call()
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            raise MetricError(f"The metric timed out after {self.settings.timeout:g} s.") from None
 
     async def in_thread(self, work: Callable[[], T]) -> T:
         loop = asyncio.get_running_loop()

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from tracegrade import jsontext
+from tracegrade.errors import UnknownNameError, UsageError
 from tracegrade.metrics.judging.requests import Reply, Request
 from tracegrade.metrics.judging.settings import JudgeSettings
 from tracegrade.metrics.judging.spending import Use
@@ -35,10 +36,17 @@ _log = logging.getLogger(__name__)
 
 
 class LanguageModel:
-    def __init__(self, settings: JudgeSettings, prices: Prices) -> None:
+    def __init__(self, settings: JudgeSettings, prices: Prices, *, dry_run: bool = False) -> None:
         assert settings.model
-        self._model = get_model(settings.model)
-        self._fingerprint = self._model.fingerprint
+        self._name, self._fingerprint = settings.model, ""
+        try:
+            self._model = get_model(settings.model)
+            self._name, self._fingerprint = self._model.name, self._model.fingerprint
+        except UsageError as error:
+            # People ask what a judge would cost before they get a key for it.
+            if not dry_run or isinstance(error, UnknownNameError):
+                raise
+            _log.warning("%s Without that, the estimate takes no reply as cached.", error)
         self._settings = settings
         self._prices = prices
         self._config = {"temperature": 0, **settings.config}
@@ -60,7 +68,7 @@ class LanguageModel:
             return Reply(response.text, self._used(response, expected), _fault(response))
 
         conditions = [self._fingerprint, sorted(self._config.items()), schema]
-        return Request(self._model.name, prompt, conditions, expected, send)
+        return Request(self._name, prompt, conditions, expected, send)
 
     async def _generate(self, prompt: str, schema: str) -> GenerateResponse:
         refused = set(self._refused)
@@ -83,19 +91,22 @@ class LanguageModel:
             if parameter not in _DISPENSABLE or parameter in refused:
                 raise
         if parameter in self._settings.config and parameter not in self._refused:
-            _log.warning("%s takes no %s. Judging without it.", self._model.name, parameter)
+            _log.warning("%s takes no %s. Judging without it.", self._name, parameter)
         self._refused.add(parameter)
         return await self._generate(prompt, schema)
 
     def _used(self, response: GenerateResponse, expected: Use) -> Use:
         usage = response.usage
-        read = expected.input_tokens if usage.input_tokens is None else usage.input_tokens
-        written = _tokens_in(response.text) if usage.output_tokens is None else usage.output_tokens
-        cost = self._cost(read, written, usage.cached_input_tokens or 0)
-        return Use(read, written, cost, None in (usage.input_tokens, usage.output_tokens))
+        said_read, said_written = _credible(usage.input_tokens), _credible(usage.output_tokens)
+        read, written = (
+            said_read or expected.input_tokens,
+            said_written or _tokens_in(response.text),
+        )
+        cost = self._cost(read, written, _credible(usage.cached_input_tokens) or 0)
+        return Use(read, written, cost, None in (said_read, said_written))
 
     def _cost(self, read: int, written: int, cached: int = 0) -> float | None:
-        return self._prices.cost(self._model.name, read, written, cached_input_tokens=cached)
+        return self._prices.cost(self._name, read, written, cached_input_tokens=cached)
 
 
 @lru_cache(maxsize=256)
@@ -107,6 +118,11 @@ def _schema_text(reply_type: Any) -> str:
 
 def _tokens_in(text: str) -> int:
     return len(text.encode(errors="replace")) // _BYTES_A_TOKEN
+
+
+def _credible(tokens: int | None) -> int | None:
+    """Servers that do not count say 0 or -1, under which no cost cap would ever be reached."""
+    return tokens if tokens and 0 < tokens < 2**31 else None
 
 
 def _fault(response: GenerateResponse) -> str | None:

@@ -163,7 +163,7 @@ def test_an_unknown_price_is_none_and_unreported_tokens_are_estimated(one_server
 
 
 def test_the_cost_cap_holds_with_many_in_flight_and_a_model_that_thinks_long(one_server):
-    one_server.script = [Reply(GOOD, input_tokens=0, output_tokens=10_000, delay=0.01)]
+    one_server.script = [Reply(GOOD, input_tokens=10, output_tokens=9_999, delay=0.01)]
     outcomes, tally = faithfulness(one_server, 40, prices=PRICES, max_cost=0.55, concurrency=32)
     assert (len(one_server.calls), tally.cost_usd) == (5, pytest.approx(0.5))
     assert sum(isinstance(outcome, CostCapReached) for outcome in outcomes) == 35
@@ -217,3 +217,18 @@ def test_the_apps_own_model_judges_and_a_change_to_it_is_judged_again(monkeypatc
         return claims("unsupported")
 
     assert judge_one("faithfulness", "house", cache=cache).score == 0
+
+
+def test_a_dry_run_needs_no_key():
+    _, estimate = judge_rows("faithfulness", [rag_row()], "openai/gpt-4o-mini", dry_run=True)
+    assert estimate.calls == 1 and estimate.cost_usd > 0
+    with pytest.raises(UsageError, match="Unknown model"):
+        Judge("opnai/gpt-4o-mini", dry_run=True)
+
+
+@pytest.mark.parametrize("said", [0, -1, 10**30])
+def test_a_server_that_does_not_count_tokens_is_still_held_to_the_cap(one_server, said):
+    one_server.script = [Reply(GOOD, input_tokens=said, output_tokens=said)]
+    outcomes, tally = faithfulness(one_server, 20, prices=PRICES, max_cost=0.004)
+    assert outcomes[0].score == 1 and isinstance(outcomes[-1], CostCapReached)
+    assert tally.estimated and 0 < tally.cost_usd <= 0.004
