@@ -1,5 +1,6 @@
 """Turn names and the `metrics:` entries of evals.yaml into metrics that are ready to score."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,11 +12,14 @@ from tracegrade.errors import UnknownNameError, UsageError
 from tracegrade.metrics.definition import Metric
 from tracegrade.metrics.judging.settings import LOCAL
 from tracegrade.metrics.registry import available_metrics
+from tracegrade.metrics.signature import ROW_FIELDS
 
 _KEYLESS_DEFAULTS = ("context_overlap", "token_f1")
 _JUDGED_DEFAULTS = ("faithfulness", "answer_relevancy", "maliciousness")
 # Genkit's own id for the fluency evaluator is misspelt.
 _ALIASES = {"vertexai/fleuncy": "vertexai/fluency"}
+
+_log = logging.getLogger(__name__)
 
 
 class MetricEntry(BaseModel):
@@ -46,7 +50,7 @@ class MetricEntry(BaseModel):
             if len(entry) != 1 or not isinstance(next(iter(entry.values())), dict):
                 raise ValueError("write a metric with settings as `- NAME: {SETTING: VALUE}`")
             ((name, settings),) = entry.items()
-            entry = {"metric": name, **settings}
+            entry = {"name" if "metric" in settings else "metric": name, **settings}
         return {"name": entry.get("metric"), "metric": entry.get("name"), **entry}
 
 
@@ -82,7 +86,12 @@ def resolve_metrics(
     defaults += [key for key, own in available.items() if own.origin == "app" and key not in used]
     for key in defaults:
         candidate = available.get(key)
-        if candidate and not _refusal(candidate, judge) and not _lacks_settings(candidate):
+        if candidate is None:
+            continue
+        if reason := _refusal(candidate, judge) or _missing_setting(candidate):
+            if candidate.origin == "app":
+                _log.warning("A metric of the app is left out: %s", reason)
+        else:
             entry = MetricEntry(name=key, metric=key)
             metrics.append(replace(_configure(entry, available), named=False))
     return _served_by(judge, metrics)
@@ -117,6 +126,8 @@ def metric_key(name: str) -> str:
 
 def _configure(entry: MetricEntry, available: dict[str, Metric]) -> Metric:
     base = available.get(metric_key(entry.metric))
+    if base is None and entry.metric == entry.name and "criterion" in (entry.model_extra or {}):
+        base = available["rubric"]
     if base is None:
         raise UnknownNameError("metric", metric_key(entry.metric), available)
     source = f"the settings of {entry.name} (`metrics:` in evals.yaml)"
@@ -136,8 +147,14 @@ def _configure(entry: MetricEntry, available: dict[str, Metric]) -> Metric:
     )
 
 
-def _lacks_settings(candidate: Metric) -> bool:
-    return any(setting.default is setting.empty for setting in candidate.signature.settings)
+def _missing_setting(candidate: Metric) -> str | None:
+    for setting in candidate.signature.settings:
+        if setting.default is setting.empty:
+            return (
+                f"{candidate.name} takes {setting.name!r}, which is no field of a row "
+                f"({', '.join(ROW_FIELDS)}) and is not set in evals.yaml."
+            )
+    return None
 
 
 def _served_by(judge: str | None, metrics: list[Metric]) -> list[Metric]:

@@ -66,11 +66,13 @@ class Signature:
         known = [*self.defaults(), *_RESERVED]
         if unknown := [key for key in given if key not in known]:
             raise UnknownNameError("key", unknown[0], known, where=f"in {source}")
-        config = ConfigDict(
-            arbitrary_types_allowed=True,
-            coerce_numbers_to_str=True,
-        )
-        checked = validate(create_model("Settings", __config__=config, **fields), given, source)
+        # A number is never taken for text: YAML has made 7 of 007, and 750 of 12:30.
+        config = ConfigDict(arbitrary_types_allowed=True)
+        try:
+            checked = validate(create_model("Settings", __config__=config, **fields), given, source)
+        except UsageError as error:
+            advice = " Put it in quotes." if "valid string" in str(error) else ""
+            raise UsageError(f"In {error}{advice}") from None
         return {name.removeprefix("setting_"): value for name, value in checked}
 
 

@@ -23,12 +23,12 @@ _PASS_OR_FAIL = {"pass": 1.0, "fail": 0.0}
 _PASS_MEANS = ' "pass" means that the criterion is met in full.'
 
 
-def _yes_and_no_as_text(labels: Any) -> Any:
-    """YAML reads the keys `yes` and `no` as bools."""
+def _keys_as_text(labels: Any) -> Any:
+    """YAML reads the keys `yes` and `no` as bools, and `1` as a number."""
     if not isinstance(labels, dict):
         return labels
     return {
-        ("yes" if label else "no") if isinstance(label, bool) else label: value
+        ("yes" if label else "no") if isinstance(label, bool) else str(label): value
         for label, value in labels.items()
     }
 
@@ -36,7 +36,7 @@ def _yes_and_no_as_text(labels: Any) -> Any:
 Labels = Annotated[
     dict[str, Annotated[float, Field(ge=0, le=1)] | None],
     Field(min_length=2),
-    BeforeValidator(_yes_and_no_as_text),
+    BeforeValidator(_keys_as_text),
 ]
 
 

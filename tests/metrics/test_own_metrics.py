@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
+import yaml
 from pydantic import BaseModel
 
 from tests.support.commands import tracegrade
@@ -215,3 +216,56 @@ def test_the_list_has_metrics_from_plug_ins_the_app_and_the_configuration(tmp_pa
         "built-in",
     ]
     assert "Whether it is brief. Settings: limit." in tracegrade("metrics:list").stdout
+
+
+def test_what_a_metric_changes_stays_with_it():
+    @metric
+    def tidies(row, output):
+        row.context.clear()
+        row.input = "changed"
+        return output["answer"].pop() == "b"
+
+    row = Row("case", "question", {"answer": ["a", "b"]}, ["passage"])
+    assert tidies.score(row).score is True
+    assert row == Row("case", "question", {"answer": ["a", "b"]}, ["passage"])
+
+
+def test_an_async_metric_keeps_to_the_concurrency_and_the_time_out():
+    waiting, most = set(), []
+
+    @metric
+    async def asks_elsewhere(row):
+        waiting.add(row.test_case_id)
+        most.append(len(waiting))
+        await asyncio.sleep(3600 if row.test_case_id == "case-7" else 0)
+        waiting.remove(row.test_case_id)
+        return True
+
+    rows = map(rag_row, range(8))
+    (*done, stuck), _ = judge_rows("asks_elsewhere", rows, None, concurrency=2, timeout=1)
+    assert max(most) == 2 and all(outcome.score for outcome in done)
+    assert stuck.error == "The metric timed out after 1 s."
+
+
+def test_a_metric_of_the_app_is_not_left_out_in_silence(caplog):
+    metric(name="same")(lambda output, expected: output == expected)
+    assert "same" not in [each.key for each in resolve_metrics()]
+    assert "same takes 'expected', which is no field of a row" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"polite": {"metric": "rubric", "criterion": "It is polite."}},
+        {"polite": {"criterion": "It is polite."}},
+        {"name": "polite", "criterion": "It is polite."},
+    ],
+)
+def test_a_criterion_runs_under_the_name_that_it_was_given(entry):
+    (found,) = resolve_metrics(None, [entry], "openai/unused")
+    assert (found.key, found.settings["criterion"]) == ("polite", "It is polite.")
+
+
+def test_a_number_is_not_taken_for_the_text_that_yaml_read_it_from():
+    with pytest.raises(UsageError, match="Put it in quotes"):
+        resolve_metrics(None, [{"contains": yaml.safe_load("text: 12:30")}])
