@@ -42,15 +42,24 @@ def json_schema(output: Any, reference: Any = None, schema: Schema | None = None
     schema_text = jsontext.dumps(schema)
     if isinstance(output, str) and schema.get("type") != "string":
         try:
-            output = from_json(output.encode(errors="replace"), allow_inf_nan=False)
+            spelt = from_json(output.encode(errors="replace"), allow_inf_nan=False)
         except ValueError as error:
             if not _allows_text(schema):
                 return Score(False, f"The output is not JSON: {error}.")
-    if '"pattern' in schema_text:
-        found = run_bounded("A pattern in the schema", problems, schema_text, output)
-    else:
-        found = problems(schema_text, output)
+        else:
+            # The answer "42" is text as much as it is JSON.
+            may_be_text = _allows_text(schema) and not isinstance(spelt, dict | list)
+            if may_be_text and not _problems_in_time(schema_text, output):
+                return True
+            output = spelt
+    found = _problems_in_time(schema_text, output)
     return not found or Score(False, " ".join(found))
+
+
+def _problems_in_time(schema_text: str, value: Any) -> list[str]:
+    if '"pattern' in schema_text:
+        return run_bounded("A pattern in the schema", problems, schema_text, value)
+    return problems(schema_text, value)
 
 
 def problems(schema_text: str, value: Any) -> list[str]:

@@ -153,7 +153,7 @@ def test_exact_match(settings, output, reference, passes):
         ({}, ["wolves", "cats"], False),
         ({"require": "any"}, ["wolves", "cats"], True),
         ({"require": "none", "text": ["sorry", "wolves"]}, None, False),
-        ({"text": 15}, "ignored", True),
+        ({"text": "15"}, "ignored", True),
         ({}, '"pets"', True),
         ({}, "", None),
     ],
@@ -247,3 +247,17 @@ def test_usage_limits(entry, value, status):
 def test_unknown_usage_is_skipped_and_never_counted_as_zero():
     usage = {"inputTokens": 5, "outputTokens": None, "costUsd": None}
     assert {score(name, usage=usage).kind for name in ("latency", "tokens", "cost")} == {"skipped"}
+
+
+@pytest.mark.parametrize(
+    ("output", "schema", "fits"),
+    [
+        ("123", {"enum": ["123"]}, True),
+        ("123", {"enum": [123]}, True),
+        ("123", {"enum": ["124"]}, False),
+        ("true", {"type": ["string", "null"]}, True),
+        ("{}", {"type": ["object", "string"], "required": ["a"]}, False),
+    ],
+)
+def test_text_that_happens_to_be_json_may_still_fit_a_schema_as_text(output, schema, fits):
+    assert score("json_schema", output=output, reference=schema).score is fits
