@@ -1,5 +1,6 @@
 """The records in a table: CSV with any usual separator, or a sheet of a workbook."""
 
+import ast
 import csv
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -127,6 +128,8 @@ def _record(columns: list[tuple[int, str, str]], cells: list[str]) -> dict[str, 
             continue
         if value[0] in "[{" and name in _JSON_COLUMNS:
             value = jsontext.parse_or_text(value)
+            if name == "context" and isinstance(value, str):
+                value = _python_list(value) or value
         elif value[0] == "'":
             value = from_cell(value)
         if key:
@@ -136,3 +139,12 @@ def _record(columns: list[tuple[int, str, str]], cells: list[str]) -> dict[str, 
     if "error" in record and record.get("output") == "":
         del record["output"]
     return record
+
+
+def _python_list(text: str) -> list[str] | None:
+    """pandas writes a list of passages as `['a', 'b']`."""
+    try:
+        items = ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None
+    return items if isinstance(items, list) and all(type(i) is str for i in items) else None

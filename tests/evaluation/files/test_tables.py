@@ -124,3 +124,9 @@ def test_an_ambiguous_or_broken_workbook_is_refused_with_the_cause(monkeypatch):
     Path("cases.xlsx").write_text(CLEAN, encoding="utf-8")
     with pytest.raises(UsageError, match="not a readable xlsx workbook"):
         records("cases.xlsx")
+
+
+def test_a_context_that_pandas_wrote_keeps_its_passages(tmp_path):
+    file = tmp_path / "frame.csv"
+    file.write_text(""",input,output,context\n0,q,a,"['x', 'y\\n']"\n1,r,b,[1] See 'x'\n""")
+    assert [row.context for row in next(read_rows(file))] == [["x", "y\n"], ["[1] See 'x'"]]
