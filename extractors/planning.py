@@ -30,6 +30,8 @@ REMOTE_PARENT = 0x300
 
 # Up to so many ids are spelt out in a query, where bloom filters can use them.
 _FEW_IDS = 32
+#: --where is a condition on the first of these that has its columns.
+_WHERE_VIEWS = ("traces", "spans")
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Chunk:
 
     trace_ids: pa.Array
     span_times: tuple[int, int] | None
-    #: None if these traces have no log records.
+    #: None if these traces have no log records. It starts at 0 if one of them has no time.
     log_times: tuple[int, int] | None
 
 
@@ -66,8 +68,8 @@ def plan(
     cursor = connection.cursor()
     direction = "DESC" if selection.max_rows else "ASC"
     order = f"is_traffic AND is_ready DESC, first_span {direction}, trace_id {direction}"
-    query = f"CREATE TEMP TABLE planned AS {_query(cursor, selection)} ORDER BY {order}"
     try:
+        query = f"CREATE TEMP TABLE planned AS {_query(cursor, selection)} ORDER BY {order}"
         _in_bounded_memory(cursor, query)
     except duckdb.Error as error:
         if not selection.where or isinstance(error, duckdb.IOException):
@@ -149,14 +151,14 @@ def _query(cursor: duckdb.DuckDBPyConnection, selection: Selection) -> str:
                 epoch_us(max(start_time)) AS last_span,
                 sum(coalesce(attribute_bytes, 0) + {_SPAN_OVERHEAD_BYTES}) AS bytes
             FROM stored.spans
-            WHERE {of_trace} AND {_matching_where(selection)}
+            WHERE {of_trace} AND {_matching_where(cursor, selection)}
             GROUP BY trace_id
             HAVING {" AND ".join(_conditions_on_all_spans(selection))}
         ) LEFT JOIN (
             SELECT
                 trace_id,
-                epoch_us(min(time)) AS first_log,
-                epoch_us(max(time)) AS last_log,
+                min(coalesce(epoch_us(time), 0)) AS first_log,
+                max(coalesce(epoch_us(time), 0)) AS last_log,
                 count(*) AS records
             FROM stored.logs WHERE {of_trace} GROUP BY trace_id
         ) USING (trace_id)
@@ -183,7 +185,7 @@ def _trace_conditions(cursor: duckdb.DuckDBPyConnection, selection: Selection) -
             yield f"trace_id IN (SELECT trace_id FROM {spans})"
 
 
-def _matching_where(selection: Selection) -> str:
+def _matching_where(cursor: duckdb.DuckDBPyConnection, selection: Selection) -> str:
     if not selection.where:
         return "true"
     condition = selection.where.strip().rstrip(";")
@@ -192,7 +194,17 @@ def _matching_where(selection: Selection) -> str:
         duckdb.SQLExpression(condition)
     except duckdb.Error as error:
         raise UsageError(f"--where is not an SQL condition: {_first_line(error)}") from None
-    return f"trace_id IN (SELECT trace_id FROM traces WHERE (\n{condition}\n))"
+    failures = []
+    for view in _WHERE_VIEWS:
+        matching = f"SELECT trace_id FROM {view} WHERE (\n{condition}\n)"
+        try:
+            # Bound alone: inside the plan, a column that the view lacks would be the plan's own.
+            cursor.sql(matching)
+        except (duckdb.BinderException, duckdb.CatalogException) as error:
+            failures.append(error)
+        else:
+            return f"trace_id IN ({matching})"
+    raise UsageError(_explain(cursor, selection.where, failures[0]))
 
 
 def _conditions_on_all_spans(selection: Selection) -> Iterator[str]:
@@ -214,8 +226,11 @@ def _moment(moment: Any) -> str:
 
 
 def _explain(cursor: duckdb.DuckDBPyConnection, where: str, error: duckdb.Error) -> str:
-    columns = ", ".join(cursor.sql("FROM traces").columns)
-    return f"--where {where!r} failed: {_first_line(error)} The columns of `traces`: {columns}."
+    columns = (
+        f"The columns of `{view}`: {', '.join(cursor.sql(f'FROM {view}').columns)}."
+        for view in _WHERE_VIEWS
+    )
+    return " ".join([f"--where {where!r} failed: {_first_line(error)}", *columns])
 
 
 def _first_line(error: duckdb.Error) -> str:

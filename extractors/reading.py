@@ -204,7 +204,7 @@ def _between(
     times: tuple[int, int] | None,
     wanted: str,
 ) -> pa.Table:
-    if times:
+    if times and times[0]:
         wanted += (
             f" AND {time} BETWEEN make_timestamptz({times[0]}) AND make_timestamptz({times[1]})"
         )

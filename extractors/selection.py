@@ -20,7 +20,7 @@ class Selection:
     #: Bounds on when a row's span began: a time, or an age such as "2h". `until` is exclusive.
     since: str | datetime | None = None
     until: str | datetime | None = None
-    #: A condition on the `traces` view.
+    #: A condition on the `traces` view or, if it needs their columns, on any of its `spans`.
     where: str | None = None
     #: One row for each span of this name, in place of one for each flow.
     step: str | None = None

@@ -109,6 +109,20 @@ def test_mistakes_are_named(store, selection, message):
     assert message in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    "where", ["attributes['tenant'] = 'a'", "step = 'generate' and label = 'x'"]
+)
+def test_a_condition_on_spans_picks_whole_traces(where):
+    spans = [
+        span(1, 1, "qa", own("flow", "q", "a", tracegrade__label="x"), ms=100),
+        span(1, 2, "search", retrieval("d"), parent=1, at_ms=1),
+        span(1, 3, "chat", own("generate", tenant="a"), parent=1, at_ms=20),
+        *numbered(2),
+    ]
+    (row,) = rows_of(spans, where=where)
+    assert (row.input, row.output, row.context, row.warnings) == ("q", "a", ["d"], [])
+
+
 def test_an_empty_store_gives_no_rows():
     assert rows_of(Store.open("empty", create=True)) == []
 
