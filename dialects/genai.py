@@ -140,6 +140,7 @@ GENAI = Dialect(
         Rule("gen_ai.request.model", otherwise="generate"),
         Rule("gen_ai.response.model", otherwise="generate"),
         Rule("gen_ai.usage.input_tokens", otherwise="generate"),
+        Rule("gen_ai.usage.prompt_tokens", otherwise="generate"),
     ],
     names={
         "flow": ["gen_ai.workflow.name"],

@@ -3,10 +3,12 @@
 import json
 
 import pytest
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
-from tests.support.otlp import span, trace_hex
+from tests.support.otlp import EPOCH_NS, any_value, span, trace_hex
 from tests.support.traces import chat, own, retrieval, row_of, rows_of, store_of, turns
 from tracegrade import jsontext
+from tracegrade.collector import ingest
 from tracegrade.extractors import extract_rows, load_trace, planning
 from tracegrade.extractors.inspection import tree_lines
 
@@ -245,3 +247,17 @@ def test_a_value_larger_than_a_chunk_comes_whole_and_prints_short(monkeypatch):
     store = store_of([flow(made=image), flow(trace=2, at_ms=1)])
     assert [row.output for row in rows_of(store)] == [image, "a"]
     assert max(map(len, tree_lines(load_trace(store, trace_hex(1))))) < 200
+
+
+@pytest.mark.parametrize("answered_at", [0, EPOCH_NS])
+def test_log_records_with_no_time_still_give_their_messages(answered_at):
+    logs = ExportLogsServiceRequest()
+    records = logs.resource_logs.add().scope_logs.add().log_records
+    ids = {"trace_id": (1).to_bytes(16), "span_id": (1).to_bytes(8)}
+    records.add(**ids, event_name="gen_ai.user.message", body=any_value({"content": "q"}))
+    answer = any_value({"message": {"content": "a"}})
+    records.add(**ids, event_name="gen_ai.choice", body=answer, time_unix_nano=answered_at)
+    store = store_of([span(1, 1, "chat", {"gen_ai.usage.prompt_tokens": 5})])
+    ingest(store, [logs.SerializeToString()], signal="logs")
+    row = row_of(store)
+    assert (row.input, row.output, row.usage["inputTokens"]) == ("q", "a", 5)
