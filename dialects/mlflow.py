@@ -21,11 +21,7 @@ _KINDS = {
 
 
 def _input(span: Span) -> Any:
-    value = span.json(_INPUT)
-    # Only a traced function's input is keyed by parameter; any other object is the app's own.
-    if span.text("mlflow.spanFunctionName") is not None or _is_generator(span):
-        value = lone_parameter(value, span)
-    return question_in(value)
+    return question_in(lone_parameter(span.json(_INPUT), span))
 
 
 def _output(span: Span) -> Any:

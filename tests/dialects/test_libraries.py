@@ -104,6 +104,14 @@ def test_a_failed_langchain_stream_has_the_input_of_its_first_step():
     assert run_of(entity("workflow", {"input": ""}), *steps, scope=scope, error="no").input == "q"
 
 
+@pytest.mark.parametrize(
+    ("given", "expected"), [({"question": "q"}, "q"), ({"q": "q", "k": 3}, {"q": "q", "k": 3})]
+)
+def test_mlflow_inputs_are_by_parameter_also_when_set_by_hand(given, expected):
+    top = {"mlflow.spanType": '"CHAIN"', "mlflow.spanInputs": json.dumps(given)}
+    assert run_of(top).input == expected
+
+
 def test_an_mlflow_generator_gives_its_chunks_joined():
     top = {
         "mlflow.spanType": '"UNKNOWN"',
