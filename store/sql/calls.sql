@@ -57,42 +57,52 @@ WITH suspects AS (
             END || knowledge
         }) AS nodes,
         list({
+            'start_time': start_time, 'end_time': end_time,
             'id': span_id, 'scope': coalesce(scope_name, ''), 'step': step, 'model': model,
             'knowledge': knowledge, 'tokens': [input_tokens, coalesce(output_tokens, 0)],
-            'response_id': response_id, 'failed': status = 'error',
-            'start_time': start_time, 'end_time': end_time
+            'response_id': response_id, 'failed': status = 'error'
         }) FILTER (is_mixed AND is_model_call) AS models
     FROM members
     GROUP BY trace_id
 ), judged AS (
     SELECT
-        trace_id,
-        [node.id FOR node IN nodes] AS ids,
+        trace_id, ids, models,
         tracegrade_repeats(array_to_string(
             [coalesce(list_position(ids, node.parent), 0) || node.role FOR node IN nodes], ' '
         )) AS verdicts,
-        models
-    FROM trees
+        [
+            {'name': scope, 'start': list_min([m.start_time FOR m IN models IF m.scope = scope])}
+            FOR scope IN list_distinct([m.scope FOR m IN models])
+        ] AS scopes
+    FROM (SELECT *, [node.id FOR node IN nodes] AS ids FROM trees)
 ), nested AS (
     SELECT
-        trace_id,
-        list_filter(ids, lambda id, i: verdicts[i] = 'r') AS repeats,
-        [
-            struct_insert(
-                call,
-                scope_start := list_min([m.start_time FOR m IN models IF m.scope = call.scope])
-            )
+        trace_id, repeats,
+        list_sort([
+            struct_insert(call, scope_start := [s.start FOR s IN scopes IF s.name = call.scope][1])
             FOR call IN models IF NOT list_contains(repeats, call.id)
-        ] AS calls
-    FROM judged
+        ]) AS calls
+    FROM (SELECT *, list_filter(ids, lambda id, i: verdicts[i] = 'r') AS repeats FROM judged)
+), in_time AS (
+    -- A batch job may be one trace of thousands of calls. Each is compared with those near it.
+    SELECT
+        *,
+        [
+            {'start': near[1].start_time, 'end': list_max([c.end_time FOR c IN near]), 'calls': near}
+            FOR near IN [calls[first:first + 31] FOR first IN range(1, len(calls) + 1, 32)]
+        ] AS periods
+    FROM nested
 )
 SELECT
     trace_id,
     list_concat(repeats, [
         call.id FOR call IN calls
-        IF list_bool_or([internal.is_lesser_twin(call, other) FOR other IN calls])
+        IF list_bool_or([
+            list_bool_or([internal.is_lesser_twin(call, other) FOR other IN period.calls])
+            FOR period IN periods IF period.start < call.end_time AND call.start_time < period.end
+        ])
     ]) AS repeats
-FROM nested;
+FROM in_time;
 
 -- With no span of the app around them, the inner twin even starts a trace of its own.
 CREATE VIEW internal.repeats_across_traces AS

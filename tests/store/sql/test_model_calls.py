@@ -122,6 +122,16 @@ def test_parallel_calls_that_two_instrumentors_saw(store, db):
     assert ask(db, TOKENS) == [(9,), (9,)]
 
 
+@pytest.mark.parametrize("later_ms", [1, 30_000], ids=["in turn", "all at once"])
+def test_a_batch_job_in_one_trace_that_two_instrumentors_saw(store, db, later_ms):
+    numbers = range(2, 202)
+    outer = (call(1, n, n, 1, parent=1, at_ms=100 * n, ms=later_ms + 50) for n in numbers)
+    inner = (call(1, n + 1000, n, 1, parent=1, at_ms=100 * n + later_ms) for n in numbers)
+    send(store, step(1, 1), *outer, scope="a")
+    send(store, *inner, scope="b")
+    assert ask(db, TOKENS) == [(n,) for n in numbers]
+
+
 @pytest.mark.parametrize("other", [{"at_ms": 20}, {"also": {"gen_ai.response.id": "b"}}])
 def test_equal_counts_alone_do_not_make_one_call(store, db, other):
     send(store, step(1, 1), call(1, 2, 9, 1, parent=1, also={"gen_ai.response.id": "a"}), scope="a")
