@@ -65,7 +65,8 @@ def measure(scratch: Path) -> Iterator[Figure]:
     for small in (
         lone_calls(5000),
         agent_runs("Agent traces of 200 spans", 75, 200),
-        Shape("100 KB prompts", shaped_loads.long_prompts, 400),
+        Shape("100 KB prompts", shaped_loads.long_prompts, 250),
+        Shape("Spans up to 5 s late", shaped_loads.late_spans, 5000),
         Shape("Spans in random order", shaped_loads.out_of_order, 5000),
         Shape("Roots that come last", shaped_loads.late_roots, 5000),
     ):

@@ -4,6 +4,7 @@ import json
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -58,6 +59,14 @@ def long_prompts(traces: int) -> Iterator[bytes]:
 def out_of_order(traces: int) -> Iterator[bytes]:
     """The standard load shuffled: a span may come at any time before or after its parent."""
     return _reordered(traces, random.Random(0).shuffle)
+
+
+def late_spans(traces: int) -> Iterator[bytes]:
+    """The standard load as many exporters deliver it: each span up to 5 s after its end."""
+    delay = partial(random.Random(0).randrange, 5 * 10**9)
+    return _reordered(
+        traces, lambda spans: spans.sort(key=lambda span: span.end_time_unix_nano + delay())
+    )
 
 
 def late_roots(traces: int) -> Iterator[bytes]:
