@@ -1,7 +1,6 @@
 """Rows a second out of the store, and the memory that it takes."""
 
 import multiprocessing
-import re
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -12,6 +11,7 @@ from pathlib import Path
 from benchmarks import load
 from benchmarks.dialect_loads import DIALECTS, moved_to_logs
 from benchmarks.figures import Figure
+from benchmarks.processes import peak_mb
 from benchmarks.stores import standard_store
 from tracegrade.collector import ingest
 from tracegrade.dialects import FACTS_VERSION
@@ -91,11 +91,4 @@ def _extract(store: Path) -> Pass:
         assert row.input and row.output and len(row.context or ()) == 4, row
         assert row.messages and row.usage and row.usage["costUsd"] and not row.warnings, row
     seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_before
-    return Pass(rows, seconds, cpu_seconds, _peak_mb())
-
-
-def _peak_mb() -> float:
-    # Unlike getrusage, this does not start from the peak of the process that started this one.
-    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    assert peak
-    return int(peak[1]) / 1024
+    return Pass(rows, seconds, cpu_seconds, peak_mb())

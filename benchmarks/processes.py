@@ -1,5 +1,6 @@
 """What Linux knows of a running process."""
 
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -17,8 +18,10 @@ def family_peak_mb(pid: int) -> float:
 
 def family(pid: int) -> list[int]:
     """A process and all its descendants."""
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    children = [int(child) for listed in lists for child in listed.read_text().split()]
+    children: list[int] = []
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):  # A thread may end meanwhile.
+            children += map(int, (thread / "children").read_text().split())
     return [pid, *(member for child in children for member in family(child))]
 
 
