@@ -73,7 +73,8 @@ def wait_for_spans(
         if count != stored:
             stored, changed_at = count, time.monotonic()
         requests, theirs = spans.filter(pc.field("imported")), spans.filter(~pc.field("imported"))
-        tops = theirs.filter(pc.field("parent_span_id").isin(requests["span_id"]))
+        is_below_ours = pc.field("parent_span_id").isin(requests["span_id"])
+        tops = theirs.filter(is_below_ours | pc.field("span_id").isin(requests["parent_span_id"]))
         answered = len(set(tops["trace_id"].to_pylist()).intersection(awaited))
         progress(answered, len(awaited))
         if time.monotonic() - changed_at >= settle * (1 if answered == len(awaited) else _PATIENCE):

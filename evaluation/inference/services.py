@@ -8,7 +8,8 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
 
 import httpx2
-from opentelemetry.trace import SpanKind
+from opentelemetry.context import get_current
+from opentelemetry.trace import SpanKind, get_current_span, use_span
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from tracegrade import jsontext
@@ -17,7 +18,7 @@ from tracegrade.errors import UsageError
 from tracegrade.evaluation.inference.options import RunOptions, Service
 from tracegrade.evaluation.inference.runner import Target
 from tracegrade.evaluation.wording import excerpt
-from tracegrade.scopes import uninstrumented
+from tracegrade.scopes import scope_in, uninstrumented
 from tracegrade.step_formats import Attributes, StepFormat
 from tracegrade.steps import Step
 
@@ -60,6 +61,7 @@ def service_target(service: Service, options: RunOptions) -> Iterator[Target]:
                 said = _without(secrets, response.headers.get("location") or response.text)
                 status = f"HTTP {response.status_code} {excerpt(said, _ERROR_TEXT_SHOWN)}"
                 raise ServiceError(status.strip())
+        _join_genkits_trace(response.headers)
         is_json = "json" in response.headers.get("content-type", "")
         return jsontext.parse_or_text(response.text) if is_json else response.text
 
@@ -77,6 +79,22 @@ def service_target(service: Service, options: RunOptions) -> Iterator[Target]:
         timeout=options.timeout and options.timeout + 1,
     ) as client:
         yield Target(name, call, fatal_cause)
+
+
+def _join_genkits_trace(headers: Mapping[str, str]) -> None:
+    """Genkit's flow server ignores `traceparent`, and names the trace that it began instead.
+
+    A span of ours in that trace makes it the row's, with the run's label and origin.
+    """
+    trace_id, span_id = headers.get("x-genkit-trace-id"), headers.get("x-genkit-span-id")
+    case = scope_in(get_current()).case
+    if not case or trace_id in (None, case.trace_id):
+        return
+    named = TraceContextTextMapPropagator().extract({"traceparent": f"00-{trace_id}-{span_id}-01"})
+    if (flow := get_current_span(named)).get_span_context().is_valid:
+        case.step = None
+        with use_span(flow), Step("eval:flow", _Request("request")):
+            pass
 
 
 def _checked_url(text: str) -> httpx2.URL:

@@ -48,18 +48,31 @@ def ask(body: Question, request: Request):
     return {"answer": reply.choices[0].message.content}
 
 
+def run_genkit_flow(name, question):
+    attributes = {
+        "genkit:type": "action",
+        "genkit:metadata:subtype": "flow",
+        "genkit:name": name,
+        "genkit:input": json.dumps(question),
+        "genkit:output": json.dumps(f"{name} done"),
+    }
+    with tracer.start_as_current_span(name, attributes=attributes) as span:
+        return span.get_span_context()
+
+
 @app.post("/two-flows")
 def two_flows(body: Question):
     for name in ("draft", "review"):
-        as_genkit_does = {
-            "genkit:type": "action",
-            "genkit:metadata:subtype": "flow",
-            "genkit:name": name,
-            "genkit:input": json.dumps(body.question),
-            "genkit:output": json.dumps(f"{name} done"),
-        }
-        tracer.start_span(name, attributes=as_genkit_does).end()
+        run_genkit_flow(name, body.question)
     return "all done"
+
+
+@app.post("/untraced/genkit")
+def as_genkits_flow_server(body: Question, response: Response):
+    flow = run_genkit_flow("qaFlow", body.question)
+    response.headers["x-genkit-trace-id"] = trace.format_trace_id(flow.trace_id)
+    response.headers["x-genkit-span-id"] = trace.format_span_id(flow.span_id)
+    return {"result": "qaFlow done"}
 
 
 @app.post("/untraced")

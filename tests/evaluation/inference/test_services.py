@@ -84,6 +84,15 @@ def test_a_collector_that_is_running_already_is_left_to_store_the_spans(shop):
     assert (row["context"], "in use" in notes) == (["Notes on Who?"], True)
 
 
+def test_the_trace_that_genkits_flow_server_names_is_the_rows(shop):
+    service = shop.service("/untraced/genkit")
+    rows, notes = evaluated(service, ["a", "b"], RunOptions(label="L"), flow="qaFlow")
+    assert [(row["input"], row["output"]) for row in rows] == [(x, "qaFlow done") for x in "ab"]
+    assert "No spans" not in notes
+    assert not list(extract_rows(None).rows())
+    assert len(list(extract_rows(None, Selection("qaFlow", label="L")).rows())) == 2
+
+
 def test_of_several_flows_in_a_request_none_is_picked_unless_named(shop):
     (whole,), _ = evaluated(shop.service("/two-flows"), ["a"])
     assert (whole["output"], "ran 2 flows" in whole["warnings"][0]) == ("all done", True)
