@@ -1,0 +1,10 @@
+from .erasure import delete_traces as delete_traces
+from .maintenance import compact as compact
+from .maintenance import info as info
+from .spec import TableSpec as TableSpec
+from .sql import connect as connect
+from .store import Store as Store
+from .table import Added as Added
+from .table import Table as Table
+from .upkeep import Upkeep as Upkeep
+from .verification import verify as verify
