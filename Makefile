@@ -9,7 +9,8 @@ SOURCES := sdk dialects store collector extractors metrics evaluation web cli ex
 FOLDERS := $(shell find $(SOURCES) -type d -not -name __pycache__ -not -path '*/.*')
 INSTALLED := $(VENV)/installed
 
-.PHONY: install demo test lint bench bench-peers bench-scale test-scale test-llama soak fuzz
+.PHONY: install demo test lint bench bench-peers bench-scale
+.PHONY: test-install test-scale test-llama soak fuzz
 
 install: $(INSTALLED)
 
@@ -36,6 +37,10 @@ bench: install
 
 bench-peers: install
 	$(BIN)/python -m benchmarks.peers
+
+# Installs a wheel, a git URL and the SDK alone, each outside the checkout.
+test-install: install
+	$(BIN)/python -m tests.install.check
 
 soak: install
 	$(BIN)/python -m tests.collector.soak

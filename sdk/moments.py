@@ -31,4 +31,7 @@ def parse_moment(moment: str | datetime) -> datetime:
                     "or a date such as 2027-01-31 or 2027-01-31T09:00+01:00."
                 ) from None
             return datetime.now(UTC) - parse_duration(str(moment))
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    try:
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except OverflowError:
+        raise UsageError(f"{moment.isoformat()} is outside the years 1 to 9999 in UTC.") from None
