@@ -5,6 +5,7 @@ Only installing uses the network. All else runs where there is nothing but a loo
 
 import argparse
 import os
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -40,6 +41,8 @@ def main() -> None:
         confine = REPOSITORY / "tests" / "support" / "loopback-only"
         os.execv(confine, [confine, sys.executable, "-m", __package__, *sys.argv[1:]])
 
+    # The servers have sessions of their own, so they must be stopped on the way out.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     print(f"Yardstick: {measure_yardstick():,.0f} spans/s.\n", flush=True)
     comparisons: list[table.Comparison] = []
     with tempfile.TemporaryDirectory() as scratch:
