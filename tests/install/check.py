@@ -44,7 +44,7 @@ class Environment:
 def sdk_needs(clone):
     """The packages that the docs tell a production app to install."""
     page = (clone / "docs" / "instrumenting.md").read_text(encoding="utf-8")
-    return re.search(r"pip install --no-deps .*\npip install (.*)", page)[1].split()
+    return re.search(r"pip install (.*)\npip install --no-deps", page)[1].split()
 
 
 def build_wheel(clone, builder):
@@ -74,13 +74,13 @@ def main():
         wheel = None
         for way in options.ways or WAYS:
             user = environment(way)
+            if way == "sdk":
+                user.install(*sdk_needs(clone))
             if way == "git":
                 user.install(f"tracegrade @ git+{clone.as_uri()}")
             else:
                 wheel = wheel or build_wheel(clone, environment("builder"))
                 user.install(*(["--no-deps"] if way == "sdk" else []), wheel)
-            if way == "sdk":
-                user.install(*sdk_needs(clone))
             megabytes = user.megabytes()
             if way != "sdk":
                 user.install("mypy")

@@ -7,7 +7,8 @@ import pytest
 
 from tests.support.calls import ask, call, send, step
 from tests.support.collector import CAPTURES, load_traces
-from tests.support.commands import REPOSITORY, tracegrade
+from tests.support.commands import tracegrade
+from tests.support.docs import examples, text_of
 from tracegrade import evaluation
 from tracegrade.extractors import Selection
 from tracegrade.store import connect
@@ -15,11 +16,7 @@ from tracegrade.store.sql import Limits, recipes, views
 from tracegrade.store.sql.console_process import answer
 from tracegrade.store.sql.cookbook import find_recipe
 
-PAGE = (REPOSITORY / "docs" / "sql.md").read_text("utf-8")
-
-
-def examples(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
+PAGE = text_of("sql.md")
 
 
 @pytest.fixture(scope="module")
@@ -69,9 +66,9 @@ def test_the_page_lists_the_recipes_and_real_columns(db):
 
 def test_the_pages_examples_run(graded, monkeypatch):
     monkeypatch.setenv("TRACEGRADE_STORE", graded.location)
-    for line in "".join(examples("sh")).splitlines():
+    for line in "".join(examples("sql.md", "sh")).splitlines():
         tracegrade(*shlex.split(line, comments=True)[1:])
-    for query in "".join(examples("sql")).splitlines():
+    for query in "".join(examples("sql.md", "sql")).splitlines():
         assert ask(connect(), query)
-    (code,) = examples("python")
+    (code,) = examples("sql.md", "python")
     exec(code, {})
