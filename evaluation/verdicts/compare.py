@@ -46,11 +46,6 @@ class Comparison:
     #: Ways in which the runs are not alike, which may explain a difference.
     notes: list[str]
 
-    @property
-    def regressions(self) -> list[Change]:
-        changes = [*self.metrics.values(), self.errors]
-        return [change for change in changes if change.verdict == "worse"]
-
 
 def compare_runs(
     store: StoreLike, base: str | Run, new: str | Run, *, offset: int = 0, limit: int = 20

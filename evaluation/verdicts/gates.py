@@ -24,12 +24,12 @@ class Gate:
     message: str
 
 
-def completeness_gate(grid: Grid) -> Iterator[Gate]:
+def completeness_gate(grid: Grid, role: str = "run") -> Iterator[Gate]:
     """The rows that an unfinished run did not reach may be the ones that fail."""
     run = grid.run
     if run.state != "finished" and not run.is_watch:
-        message = f"The run is incomplete ({run.state}) after {counted(len(grid), 'row')}."
-        yield Gate("the run finished", "failed", message)
+        message = f"The {role} is incomplete ({run.state}) after {counted(len(grid), 'row')}."
+        yield Gate(f"the {role} finished", "failed", message)
 
 
 def unscored_gate(column: MetricColumn) -> Iterator[Gate]:
@@ -53,18 +53,20 @@ def limit_gate(grid: Grid, limit: Limit) -> Gate:
         return Gate(name, "failed", "No row has a score that is a number.")
 
     broken = int(column.broken.sum())
-    if broken and not limit.on_pass_rate and column.bounds is None:
+    sign, worst_score = 1 if limit.is_floor else -1, column.worst_score
+    # A count that happened to stay within 0 to 1 is no share if its limit lies beyond them.
+    has_worst = worst_score is not None and sign * (limit.value - worst_score) >= 0
+    if broken and not limit.on_pass_rate and not has_worst:
         message = f"{counted(broken, 'error')}, and no worst score to count in their place."
         return Gate(name, "failed", f"{message} Gate {limit.metric}.pass_rate to allow some.")
     bounds = UNIT if limit.on_pass_rate else column.bounds
     estimate = statistics.mean(grid.by_case(_gated_values(column, limit)), bounds)
     assert estimate
-    sign = 1 if limit.is_floor else -1
     holds = sign * (estimate.value - limit.value) >= -1e-12
 
     message = f"{interval(estimate)} over {counted(estimate.cases, 'case')}"
     if broken:
-        worst = "not passing" if limit.on_pass_rate else number(column.worst_score)
+        worst = "not passing" if limit.on_pass_rate else number(worst_score)
         message += f", counting {counted(broken, 'error')} as {worst}"
     ungraded = 0 if limit.on_pass_rate else np.isnan(column.scores) & (column.endings <= UNKNOWN)
     left_out = {"skipped": (column.endings == SKIPPED) & ~column.broken, "ungraded": ungraded}
@@ -72,6 +74,8 @@ def limit_gate(grid: Grid, limit: Limit) -> Gate:
         if count := int(np.sum(mask)):
             message += f", leaving out {counted(count, f'{word} row')}"
     message += "."
+    if not holds and number(estimate.value) == number(limit.value):
+        message += f" Before rounding it is {estimate.value:.9g}."
     if estimate.low is None or estimate.high is None or estimate.low < limit.value < estimate.high:
         message += " Too few rows to be sure: the interval reaches both sides of the limit."
     return Gate(name, "passed" if holds else "failed", message)
@@ -86,6 +90,7 @@ def _gated_values(column: MetricColumn, limit: Limit) -> Values:
 def regression_gates(comparison: Comparison, base: Grid, new: Grid) -> Iterator[Gate]:
     compared = sum(bool(change.difference) for change in comparison.metrics.values())
     tests, is_paired = compared + comparison.errors.moved, comparison.is_paired
+    yield from completeness_gate(base, "baseline")
     for key, change in comparison.metrics.items():
         name = f"{key} has not regressed"
         before, after = base.metrics[key], new.metrics[key]
@@ -95,6 +100,9 @@ def regression_gates(comparison: Comparison, base: Grid, new: Grid) -> Iterator[
             yield Gate(name, "inconclusive", "The runs have no numbers or verdicts to compare.")
         elif before.has_scores:
             yield Gate(name, "failed", _why_unscored(after))
+    for key, column in base.metrics.items():
+        if key not in new.metrics and column.has_scores:
+            yield Gate(f"{key} has not regressed", "inconclusive", "The new run lacks the metric.")
     if comparison.errors.moved:
         yield _regression_gate("errors have not grown", comparison.errors, tests, is_paired)
     if not compared:

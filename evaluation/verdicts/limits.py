@@ -36,9 +36,9 @@ def check_gate_options(options: GateOptions, metrics: Sequence[dict[str, Any]]) 
 
 
 def read_limits(options: GateOptions, metrics: Sequence[dict[str, Any]]) -> list[Limit]:
-    directions = {metric["key"]: metric["higherIsBetter"] for metric in metrics}
+    by_key = {metric["key"]: metric for metric in metrics}
     return [
-        _limit(name, value, is_floor, directions)
+        _limit(name, value, is_floor, by_key)
         for given, is_floor in ((options.fail_under, True), (options.fail_over, False))
         for name, value in _pairs(given)
     ]
@@ -61,17 +61,23 @@ def _pairs(limits: Limits) -> Iterator[tuple[str, float]]:
             yield name, value
 
 
-def _limit(name: str, value: float, is_floor: bool, directions: dict[str, bool]) -> Limit:
-    on_pass_rate = name.endswith(_PASS_RATE) and name not in directions
+def _limit(name: str, value: float, is_floor: bool, metrics: dict[str, dict[str, Any]]) -> Limit:
+    on_pass_rate = name.endswith(_PASS_RATE) and name not in metrics
     key = metric_key(name.removesuffix(_PASS_RATE) if on_pass_rate else name)
-    if key not in directions:
-        raise UnknownNameError("metric", key, directions, where="among those of this run")
+    if key not in metrics:
+        raise UnknownNameError("metric", key, metrics, where="among those of this run")
     if on_pass_rate and not (is_floor and 0 <= value <= 1):
         raise UsageError(f"Limit a pass rate from 0 to 1, as in --fail-under {name}=0.9.")
-    if not on_pass_rate and is_floor != directions[key]:
-        better, flag = ("Higher", "--fail-under") if directions[key] else ("Lower", "--fail-over")
+    higher_is_better, scale = metrics[key]["higherIsBetter"], metrics[key]["scoreRange"]
+    if not on_pass_rate and is_floor != higher_is_better:
+        better, flag = ("Higher", "--fail-under") if higher_is_better else ("Lower", "--fail-over")
         raise UsageError(
             f"{better} is better for {key}, so this gate would fail the good runs. "
             f"Use {flag} {key}=NUMBER, or --fail-under {key}{_PASS_RATE}=SHARE."
+        )
+    if not on_pass_rate and scale and (value < scale[0] if is_floor else value > scale[1]):
+        raise UsageError(
+            f"The scores of {key} run from {scale[0]:g} to {scale[1]:g}, so a limit of "
+            f"{value:g} could never fail. For a percentage, write {value:g}%."
         )
     return Limit(key, value, is_floor, on_pass_rate)

@@ -8,6 +8,7 @@ from tests.support.commands import tracegrade
 from tests.support.runs import graded, rows_file, run_of
 from tracegrade.errors import UsageError
 from tracegrade.evaluation import Config, assert_eval
+from tracegrade.metrics import available_metrics, metric, registry
 from tracegrade.rows import Row
 
 
@@ -173,3 +174,40 @@ def test_gates_as_assertions():
         assert_eval(graded("ppf"), baseline="main", fail_on_regression=True, **options)
     with pytest.raises(UsageError, match="cannot fail"):
         assert_eval(graded("f"), **options)
+
+
+def test_a_baseline_that_broke_off_does_not_pass_the_rows_that_it_never_reached():
+    def broken_off():
+        yield from graded("p" * 10)
+        raise KeyboardInterrupt
+
+    run_of("p" * 40, "main")
+    with pytest.raises(KeyboardInterrupt):
+        run_of(broken_off(), "main")
+    result = run_of("p" * 10 + "f" * 30, baseline="main", fail_on_regression=True)
+    assert failed(result) == ["the baseline finished"]
+
+
+def test_a_metric_that_the_new_run_lacks_is_not_passed_over_in_silence():
+    run_of("p" * 10, "main", evaluators=["exact_match", "token_f1"])
+    gates = run_of("p" * 10, baseline="main", fail_on_regression=True).gates
+    assert [gate.outcome for gate in gates if "token_f1" in gate.name] == ["inconclusive"]
+
+
+def test_a_limit_that_could_never_fail_is_refused():
+    options = {"evaluators": ["maliciousness"], "judge": "openai/unused"}
+    with pytest.raises(UsageError, match="For a percentage, write 5%"):
+        run_of("p", fail_over=["maliciousness=5"], **options)
+
+
+def test_a_near_miss_is_not_shown_as_the_limit_itself():
+    (gate,) = run_of("ppf", fail_under=["exact_match=0.667"]).gates
+    assert gate.outcome == "failed" and "Before rounding it is 0.666666667." in gate.message
+
+
+def test_crashes_are_not_counted_as_a_score_that_passes(monkeypatch):
+    monkeypatch.setattr(registry, "_registered", available_metrics())
+    metric(name="typos", higher_is_better=False)(lambda output: output.count("teh"))
+    options = {"evaluators": ["typos"], "fail_over": ["typos=2"]}
+    assert run_of("p", **options).passed
+    assert not run_of("p" + "x" * 9, **options).passed
