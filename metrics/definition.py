@@ -111,6 +111,11 @@ class Metric:
             outcome = self._scored(result)
         except JudgeStopped:
             raise
+        except asyncio.CancelledError as error:
+            task = asyncio.current_task()
+            if task and task.cancelling():
+                raise
+            outcome = self._failed(error)  # The run goes on: the metric awaited a cancelled task.
         except (Exception, SystemExit) as error:
             outcome = self._failed(error)
         finally:

@@ -269,3 +269,13 @@ def test_a_criterion_runs_under_the_name_that_it_was_given(entry):
 def test_a_number_is_not_taken_for_the_text_that_yaml_read_it_from():
     with pytest.raises(UsageError, match="Put it in quotes"):
         resolve_metrics(None, [{"contains": yaml.safe_load("text: 12:30")}])
+
+
+def test_a_task_that_a_metric_cancels_is_an_error_on_its_row():
+    @metric
+    async def gives_up(output):
+        task = asyncio.ensure_future(asyncio.sleep(3600))
+        task.cancel()
+        return await task
+
+    assert judge_one("gives_up", None).error.startswith("CancelledError")
