@@ -18,7 +18,7 @@ from tracegrade.evaluation.datasets.validation import (
 )
 from tracegrade.evaluation.inference.flows import find_flow, flow_target
 from tracegrade.evaluation.inference.options import RunOptions, Service
-from tracegrade.evaluation.inference.outcomes import rows_of
+from tracegrade.evaluation.inference.outcomes import SCORED_REDACTED, rows_of
 from tracegrade.evaluation.inference.recording import Recording
 from tracegrade.evaluation.inference.runner import Attempt, Progress, Target, run_examples
 from tracegrade.evaluation.runs.records import new_run_id
@@ -27,6 +27,7 @@ from tracegrade.evaluation.scoring.options import RunSource, ScoringOptions
 from tracegrade.evaluation.scoring.plan import plan_scoring
 from tracegrade.evaluation.scoring.sampling import sample_cases
 from tracegrade.evaluation.verdicts.gates import Gate
+from tracegrade.evaluation.verdicts.reports import write_reports
 from tracegrade.evaluation.verdicts.review import Evaluation
 from tracegrade.evaluation.wording import counted
 from tracegrade.rows import Row
@@ -99,6 +100,8 @@ def eval_flow(
             refuse_faults(faults, f"the types of {target.name}")
         named = replace(options, name=options.name or running.label or flow or target.name)
         plan, extractors = plan_scoring(config, named), config.extractors()
+        # The examples are sampled already. Sampling the rows would miscount their repeats.
+        plan = replace(plan, options=replace(named, sample=None))
         labelled = replace(running, label=running.label or run_id)
 
         def run() -> list[Attempt]:
@@ -121,6 +124,11 @@ def eval_flow(
                 raise UsageError(
                     f"{error} The traces are kept: `eval:run --label {labelled.label}` scores them."
                 ) from None
+            if redacted := sum(SCORED_REDACTED in row.warnings for row in rows):
+                on_note(
+                    f"Metrics see [REDACTED] in place of part of {counted(redacted, 'output')}. "
+                    "To score what the app said, narrow `redaction` in otel-config.yaml."
+                )
             for start in range(0, len(rows), _BATCH_ROWS):
                 yield rows[start : start + _BATCH_ROWS]
 
@@ -143,6 +151,7 @@ def eval_flow(
         if service and not service.body_key:
             why += " If it takes {KEY: input}, add --body-key KEY; Genkit's key is `data`."
         evaluation.gates.append(Gate(f"{target.name} answers a row", "failed", why))
+        write_reports(evaluation, junit=options.junit, markdown=options.markdown)
     return evaluation
 
 

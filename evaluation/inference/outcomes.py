@@ -11,6 +11,8 @@ from tracegrade.extractors import Selection, extract_rows
 from tracegrade.rows import Row
 from tracegrade.store import Store
 
+SCORED_REDACTED = "Part of the output was redacted, and is scored as it was stored."
+
 
 def rows_of(
     attempts: list[Attempt], store: Store, extractors: Iterable[Any], flow: str | None
@@ -41,7 +43,7 @@ def _row(attempt: Attempt, extracted: list[Row]) -> Row:
         row.output = attempt.output
         row.warnings.append("The trace holds no output, so this is the reply itself.")
     elif row.output != attempt.output and _was_redacted(row.output, attempt.output):
-        row.warnings.append("Part of the output was redacted, and is scored as it was stored.")
+        row.warnings.append(SCORED_REDACTED)
     return row
 
 

@@ -58,9 +58,10 @@ def test_rows_are_extracted_and_scored_in_the_order_of_the_dataset():
 
 
 def test_repeats_share_an_id_and_a_sample_runs_only_its_cases():
-    evaluation, rows = evaluated(
-        "lookup", list("abcdef"), RunOptions(repeat=3), evaluators=[], scoring={"sample": 2}
-    )
+    totals = set()
+    more = {"scoring": {"sample": 2}, "progress": lambda done, total: totals.add(total)}
+    evaluation, rows = evaluated("lookup", list("abcdef"), RunOptions(repeat=3), [], **more)
+    assert totals == {6}
     ids = [len(list(group)) for _, group in itertools.groupby(r["testCaseId"] for r in rows)]
     assert (ids, len(calls), len({row["traceIds"][0] for row in rows})) == ([3, 3], 6, 6)
     assert (evaluation.exit_code, rows[0]["metrics"]) == (0, [])
@@ -73,7 +74,9 @@ def test_a_crash_on_the_hard_row_fails_the_gate():
 
 
 def test_a_run_in_which_every_row_crashes_fails_even_with_no_metric():
-    assert evaluated("lookup", ["boom"], evaluators=[])[0].exit_code == 1
+    evaluation, _ = evaluated("lookup", ["boom"], evaluators=[], scoring={"junit": "report.xml"})
+    assert evaluation.exit_code == 1
+    assert 'failures="1"' in Path("report.xml").read_text()
 
 
 @pytest.mark.parametrize(
@@ -101,7 +104,9 @@ def test_a_mistyped_step_says_how_to_score_the_traces_without_a_rerun():
 
 def test_redaction_applies_and_the_row_says_so():
     Path("otel-config.yaml").write_text("redaction: {patterns: ['[0-9]{4}']}")
-    _, (row,) = evaluated("lookup", ["pin 1234"], evaluators=[])
+    notes = []
+    _, (row,) = evaluated("lookup", ["pin 1234"], evaluators=[], on_note=notes.append)
+    assert "[REDACTED] in place of part of 1 output" in notes[0]
     assert (row["output"], "redacted" in row["warnings"][0]) == ("pin [REDACTED]", True)
 
 
