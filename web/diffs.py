@@ -17,9 +17,9 @@ def word_diff(before: str, after: str) -> tuple[list[Piece], list[Piece]]:
     """Each text in pieces. Only the first `LONGEST` characters are compared."""
     old, new = (_WORDS.findall(text[:LONGEST]) for text in (before, after))
     removed, added = [], []
-    for tag, old_start, old_end, new_start, new_end in Indel.opcodes(old, new):
-        if tag != "insert":
-            removed.append(("".join(old[old_start:old_end]), tag != "equal"))
-        if tag != "delete":
-            added.append(("".join(new[new_start:new_end]), tag != "equal"))
+    for edit in Indel.opcodes(old, new):
+        if edit.tag != "insert":
+            removed.append(("".join(old[edit.src_start : edit.src_end]), edit.tag != "equal"))
+        if edit.tag != "delete":
+            added.append(("".join(new[edit.dest_start : edit.dest_end]), edit.tag != "equal"))
     return removed, added

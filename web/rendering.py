@@ -70,6 +70,11 @@ def moment(time: datetime | None) -> str:
     return UNKNOWN if time is None else time.strftime("%Y-%m-%d %H:%M:%S")
 
 
+def is_objects(value: Any) -> bool:
+    """What users' files and metrics give may have any shape."""
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
 TEMPLATES = Environment(
     loader=PackageLoader(__package__),
     autoescape=True,
@@ -78,6 +83,7 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+TEMPLATES.tests["objects"] = is_objects
 TEMPLATES.filters.update(
     {each.__name__: each for each in (readable, editable, duration, dollars, percent, moment)},
     context_text=context_text,

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import otlp
 from tests.support.collector import TRACES, load_traces, post
+from tests.support.commands import tracegrade
 from tests.support.ui import started
 from tests.web import sample
 from tracegrade.store import connect
@@ -170,3 +171,19 @@ def test_an_empty_store_shows_where_to_send_spans_and_then_shows_them(tmp_path):
         assert json.loads(ui.get(f"/traces/{otlp.trace_hex(1)}.json").body)[0]["output"] == huge
         assert "level 5000 depth 4999" in ui.get(f"/traces/{otlp.trace_hex(2)}").text
         assert "unfinished" in ui.get(f"/traces/{otlp.trace_hex(3)}").text
+
+
+def test_a_result_has_a_page_whatever_shape_its_messages_and_details_have(tmp_path):
+    (tmp_path / "app.py").write_text(
+        "from tracegrade.metrics import Score, metric\n"
+        "own = metric(name='own')(lambda output: Score(1, details=output))\n"
+    )
+    shapes = [["listed"], {"claims": [{"text": "mine"}]}, "plain"]
+    messages = [{"toolCalls": 5}, {"toolCalls": ["look_up"]}, {"toolCalls": {"a": 1}}]
+    rows = [{"input": "q", "output": shape, "messages": messages} for shape in shapes]
+    (tmp_path / "rows.json").write_text(json.dumps(rows))
+    tracegrade("eval:run", "rows.json", "--app", "app.py", "--name", "odd")
+    with started(tmp_path) as ui:
+        for position, word in enumerate(("listed", "mine", "plain")):
+            text = ui.get(f"/evaluate/odd/rows/{position}").text
+            assert text.count(word) == 2 and "look_up" in text
