@@ -78,6 +78,10 @@ def limit_gate(grid: Grid, limit: Limit) -> Gate:
         message += f" Before rounding it is {estimate.value:.9g}."
     if estimate.low is None or estimate.high is None or estimate.low < limit.value < estimate.high:
         message += " Too few rows to be sure: the interval reaches both sides of the limit."
+    if holds and np.sum(ungraded) > np.sum(~np.isnan(column.scores)):
+        # As when the app answers "" or "I don't know" to all but its easy rows.
+        advice = f"Most answers had nothing to grade: gate {limit.metric}.pass_rate too."
+        return Gate(name, "inconclusive", f"{message} {advice}")
     return Gate(name, "passed" if holds else "failed", message)
 
 

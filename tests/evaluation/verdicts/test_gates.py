@@ -211,3 +211,10 @@ def test_crashes_are_not_counted_as_a_score_that_passes(monkeypatch):
     options = {"evaluators": ["typos"], "fail_over": ["typos=2"]}
     assert run_of("p", **options).passed
     assert not run_of("p" + "x" * 9, **options).passed
+
+
+def test_a_version_that_answers_only_its_easy_rows_is_not_said_to_pass():
+    rows = [Row(str(n), "q", "" if n else "Dogs bark.", ["Dogs bark."]) for n in range(10)]
+    limits = ["context_overlap=0.9", "context_overlap.pass_rate=0.9"]
+    gates = run_of(rows, evaluators=["context_overlap"], fail_under=limits).gates
+    assert [gate.outcome for gate in gates] == ["inconclusive", "failed"]
