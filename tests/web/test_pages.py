@@ -187,3 +187,7 @@ def test_a_result_has_a_page_whatever_shape_its_messages_and_details_have(tmp_pa
         for position, word in enumerate(("listed", "mine", "plain")):
             text = ui.get(f"/evaluate/odd/rows/{position}").text
             assert text.count(word) == 2 and "look_up" in text
+
+
+def test_the_tree_indents_each_child_by_an_em(ui):
+    assert ui.get(f"/traces/{PERSIAN}").body.count("<span>\u2003<i ") == 3
