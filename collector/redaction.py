@@ -13,7 +13,7 @@ from tracegrade.collector.columns import Indices, Mask
 from tracegrade.collector.content import without_content
 from tracegrade.collector.secrets import Scrubber
 from tracegrade.collector.sections import Section, Texts
-from tracegrade.collector.suspects import find_suspects
+from tracegrade.collector.suspects import find_suspects, holds_pairs
 
 #: A column of stored texts, and their types.
 Typed = tuple[pa.Array, pa.Array]
@@ -61,8 +61,9 @@ class Redaction(Section):
             texts, types, left_out = without_content(keys, texts, types)
         names = keys.dictionary.to_pylist()
         name_of_row = keys.indices.to_numpy()
-        is_secret = np.array([self._scrubber.names_secret(name[-200:]) for name in names])
-        rows = np.flatnonzero((self._suspects(texts) | is_secret.take(name_of_row)) & ~left_out)
+        endings = (name[-200:] for name in names)
+        by_key = np.array([self._scrubber.names_secret(end) or holds_pairs(end) for end in endings])
+        rows = np.flatnonzero((self._suspects(texts) | by_key.take(name_of_row)) & ~left_out)
         names_of_rows = [names[at] for at in name_of_row[rows].tolist()]
         return *self._scrub(texts, types, rows, names_of_rows), left_out
 

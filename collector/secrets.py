@@ -1,6 +1,7 @@
 """Take secrets out of one value, at any depth, leaving the rest of it as it was."""
 
 import fnmatch
+import itertools
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -14,15 +15,24 @@ from tracegrade.credentials import REDACTED, is_secret_key
 QUERY_SECRET = re.compile(r"key|sig|.*signature|.*accesskeyid", re.IGNORECASE)
 
 _MAX_DEPTH = 250
+_SHORTEST_PASSWORD = 6
+_BEFORE_PARAMETER = ("?", "&", "#", "&amp;")
 _JSON_START = re.compile(r'\s*[{\["]')
 # Cut-off JSON or a Python repr, where a quoted value under a secret's name is no figure of speech.
 _DUMP_START = re.compile(r"""\s*(?:\{|\[\s*[\[{("']|[\w.]*\((?:[{\["']|\w+=))""")
-_NAME = re.compile(r"""(?<![\w.-])([\w.-]{1,100}+)(?:\\{0,15}["'])? ?([:=]) ?""", re.ASCII)
+_NAME = re.compile(r"""(?<![\w.-])([\w.-]{1,100}+)(\\{0,15}["'])? ?([:=]) ?""", re.ASCII)
+_LONE_NAME = re.compile(r"[\w.-]{1,100}", re.ASCII)
 _QUOTED = re.compile(r"""\[?b?(?P<q>\\{0,15}["'])(?P<value>.*?)(?:(?<!\\)(?P=q)|\Z)""", re.DOTALL)
-_BARE = re.compile(r"""(?P<scheme>Bearer |Basic |Token )?(?P<value>[^\s"'\\&,;<>(){}\[\]]+)""")
+_BARE = re.compile(r"""(?P<scheme>[Bb]earer |Basic |Token )?(?P<value>[^\s"'\\&,;<>(){}\[\]]+)""")
 _IN_QUERY = re.compile(r"""(?P<value>[^\s"'\\&#<>(){}\[\]]+)""")
+_IN_SETTINGS = re.compile(r"""(?P<value>[^\s"'\\&;<>(){}\[\]]+)""")
+_COOKIES = re.compile(r"""(?P<value>[\w.-]{1,100}+=[^\r\n"'\\]+)""")
 _WHOLE_QUERY = re.compile(r"[\w.-]+=\S*+")
-_URL_PASSWORD = re.compile(r"""(://[^\s/:@"']{0,200}+:)[^\s/@"']{1,200}+(?=@)""")
+_URL_PASSWORD = re.compile(
+    r"""(://[^\s/:@"']{0,200}+:)[^\s/@"']{1,200}+(?:@[^\s/@"',;?]{1,200}+(?=@))*+(?=@)"""
+)
+_URL_TOKEN = re.compile(r"(://)([\w-]{16,200}+)(?=@)", re.ASCII)
+_NAMES_PASSWORD = re.compile(r"passw|pwd", re.IGNORECASE)
 _AUTH_SCHEME = re.compile(r"\b(Bearer )([\w.~+/-]++=*)", re.ASCII)
 _ALREADY_REDACTED = re.compile(r"[<\[]?redacted[>\]]?", re.IGNORECASE)
 _WORD_OR_PLACEHOLDER = re.compile(r"[A-Z_$]*|[A-Z]?[a-z]*\W*")
@@ -55,6 +65,11 @@ class Scrubber:
         is_credential = self._credentials and QUERY_SECRET.fullmatch(name)
         return self.names_secret(name) or bool(is_credential and not self._is_kept(name))
 
+    def _is_credential(self, name: Any) -> bool:
+        """Of a name that stands beside its value, as in a list of headers or of arguments."""
+        is_name = self._credentials and isinstance(name, str) and _LONE_NAME.fullmatch(name)
+        return bool(is_name) and is_secret_key(name) and not self._is_kept(name)
+
     def under(self, key: str, value: Any, siblings: Any = (), depth: int = 0) -> Any:
         """The value of an attribute or of a key in an object."""
         if self.names_secret(key[-200:]) and (
@@ -67,10 +82,18 @@ class Scrubber:
         if depth > _MAX_DEPTH:  # JSON in strings in JSON, and so on.
             return REDACTED
         if isinstance(value, dict):
-            members = {key: self.under(key, item, value, depth + 1) for key, item in value.items()}
+            own_name: Any = value.get("name", value.get("key"))
+            names = {"value": own_name} if self._is_credential(own_name) else {}
+            members = {
+                key: self.under(names.get(key, key), item, value, depth + 1)
+                for key, item in value.items()
+            }
             return members if any(members[key] is not value[key] for key in value) else value
         if isinstance(value, list):
             items = [self.value(item, depth + 1) for item in value]
+            for at, (name, item) in enumerate(itertools.pairwise(value), 1):
+                if items[at] is item and self._is_credential(name) and _goes_with(name, item):
+                    items[at] = REDACTED
             return items if any(a is not b for a, b in zip(items, value, strict=True)) else value
         if not isinstance(value, str) or isinstance(value, Spelled):
             return value
@@ -86,7 +109,8 @@ class Scrubber:
             text = self._named_values(text)
         if self._credentials:
             text = _URL_PASSWORD.sub(rf"\1{REDACTED}", text)
-            text = _AUTH_SCHEME.sub(lambda m: m[1] + REDACTED if _is_opaque(m[2]) else m[0], text)
+            for unnamed in (_URL_TOKEN, _AUTH_SCHEME):
+                text = unnamed.sub(lambda m: m[1] + REDACTED if _is_opaque(m[2]) else m[0], text)
         for pattern in self._patterns:
             text = pattern.sub(lambda match: match[0] and REDACTED, text)
         return text
@@ -97,20 +121,28 @@ class Scrubber:
         siblings = ["logprob"] if "logprob" in text else []
         pieces, copied, examined = [], 0, 0
         for named in _NAME.finditer(text):
-            name, at = named[1], named.start()
+            (name, is_quoted, sign), at, end = named.groups(), named.start(), named.end()
             if at < examined:
                 continue
-            if named[2] == "=" and (text[at - 1] in "?&#" if at else is_query):
-                found = self.names_query_secret(name) and _IN_QUERY.match(text, named.end())
+            if sign == "=" and (text.endswith(_BEFORE_PARAMETER, 0, at) if at else is_query):
+                found = self.names_query_secret(name) and _IN_QUERY.match(text, end)
                 is_secret = found and not _ALREADY_REDACTED.fullmatch(found["value"])
             elif not self.names_secret(name):
                 continue
-            elif found := _QUOTED.match(text, named.end()):
-                is_data = is_dump and not _is_harmless(name, found["value"], siblings)
+            elif found := _QUOTED.match(text, end):
+                is_data = is_dump or (is_quoted and _is_opaque(found["value"], _SHORTEST_PASSWORD))
+                is_data = is_data and not _is_harmless(name, found["value"], siblings)
                 is_secret = is_data or bool(self._is_listed(name)) or _is_opaque(found["value"])
-            elif found := _BARE.match(text, named.end()):
-                is_header = found["scheme"] and not _WORD_OR_PLACEHOLDER.fullmatch(found["value"])
-                is_secret = bool(is_header) or _is_opaque(found["value"])
+            elif name.lower().endswith("cookie") and (found := _COOKIES.match(text, end)):
+                is_secret = True
+            elif named[0] == f"{name}=" and _NAMES_PASSWORD.search(name):
+                # A connection string has settings after semicolons, or else after spaces.
+                found = _IN_SETTINGS.match(text, end)
+                is_secret = found and (
+                    text.endswith(";", 0, at) or _is_opaque(found["value"], _SHORTEST_PASSWORD)
+                )
+            elif found := _BARE.match(text, end):
+                is_secret = _is_header(found) or _is_opaque(found["value"])
             if found:
                 examined = found.end()
                 if is_secret:
@@ -123,10 +155,26 @@ def _any_glob(globs: Sequence[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)", re.IGNORECASE)
 
 
-def _is_opaque(text: str) -> bool:
+def _is_header(bare: re.Match[str]) -> bool:
+    return bool(bare["scheme"]) and not _WORD_OR_PLACEHOLDER.fullmatch(bare["value"])
+
+
+def _goes_with(name: str, item: Any) -> bool:
+    """Whether the item after a secret's name in a list is its value, and not just another word."""
+    if not isinstance(item, str):
+        return False
+    if name.startswith("--"):
+        return not item.startswith("-") and not _is_harmless(name, item, ())
+    if name.lower().endswith("cookie") and _COOKIES.match(item):
+        return True
+    bare = _BARE.fullmatch(item)
+    return bare is not None and (_is_header(bare) or _is_opaque(item))
+
+
+def _is_opaque(text: str, shortest: int = 16) -> bool:
     """Whether this looks like a generated credential, not a word, a number or YOUR_KEY_HERE."""
     has = (re.search(pattern, text) for pattern in (r"\d", "[A-Za-z]"))
-    return len(text) >= 16 and all(has) and not re.search(r"\s", text)
+    return len(text) >= shortest and all(has) and not re.search(r"\s", text)
 
 
 def _is_counts(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """Find the few texts in a column that may hold a secret, far faster than a regex over them all.
 
 A secret in a text follows its name and a `:` or `=`, stands in a URL, or follows `Bearer`.
+Or it stands beside its name: in a list of arguments or headers, or under the key `value`.
 """
 
 import re
@@ -29,8 +30,15 @@ _LONGEST_NAME = 48
 #: A closing quote, the backslashes that it has in JSON in JSON, and a space.
 _LONGEST_GAP = 17
 
-_ANY_STEM = pc.MatchSubstringOptions("(?i)" + "|".join([*SECRET_STEMS, "sig"]))
-_UNNAMED = pc.MatchSubstringOptions(r"Bearer [\w.~+/-]{16}|:\\*/\\*/[^\s/:@]*:[^\s/@]+@|\\u003[dD]")
+#: The keys near which a secret may stand beside its name.
+_PAIRING_WORDS = "headers|command_args|argv"
+_PAIRING_KEY = re.compile(f"(?:{_PAIRING_WORDS})$", re.IGNORECASE)
+_STEMS = "|".join(SECRET_STEMS)
+_ANY_STEM = pc.MatchSubstringOptions(f"(?i){_STEMS}|sig|value|{_PAIRING_WORDS}")
+_UNNAMED = pc.MatchSubstringOptions(
+    r"Bearer [\w.~+/-]{16}|:\\*/\\*/([^\s/:@]*:[^\s/@]+|[\w-]{16,})@|\\u003[dD]"
+)
+_LONE_NAME = pc.MatchSubstringOptions(rf'(?i)({_STEMS})[\w.-]*\\*"\s*[,}}]')
 _LAST_WORD = re.compile(r"(?<![\w.-])[\w.-]*\Z", re.ASCII)
 
 
@@ -55,7 +63,7 @@ def find_suspects(texts: pa.Array, names_secret: NameTest, *, any_name: bool) ->
     """The rows to look at. `names_secret` is asked once for each distinct name, and unless
     `any_name` only for those that hold a stem of a credential's name."""
     offsets, data = columns.buffers(texts)
-    suspects, marked = np.zeros(len(texts), bool), np.zeros(len(texts), bool)
+    suspects, marked, paired = np.zeros((3, len(texts)), bool)
     for start in range(int(offsets[0]), len(data), _CHUNK):
         # From `:` to `B` is one range of rare bytes, and `=` is among them.
         marks = np.flatnonzero(data[start : start + _CHUNK] - np.uint8(ord(":")) <= 8) + start
@@ -65,11 +73,19 @@ def find_suspects(texts: pa.Array, names_secret: NameTest, *, any_name: bool) ->
         pairs = found.astype(np.uint16) << 8 | data.take(marks + 1, mode="clip")
         marked[_rows_at(offsets, marks[_OPENS_UNNAMED.take(pairs)])] = True
         if len(separators := marks[_SEPARATOR.take(found)]):
-            is_secret = _follows_secret_name(data, offsets, separators, names_secret, any_name)
-            suspects[_rows_at(offsets, separators[is_secret])] = True
-    if len(rows := np.flatnonzero(marked)):
-        suspects[rows] |= columns.mask(pc.match_substring_regex(texts.take(rows), options=_UNNAMED))
+            names = _names_before(data, offsets, separators)
+            verdicts = _judge(names.dictionary, names_secret, any_name)
+            for rows, fits in zip((suspects, paired), verdicts, strict=True):
+                if fits.any():
+                    rows[_rows_at(offsets, separators[fits.take(names.indices.to_numpy())])] = True
+    for candidates, pattern in ((marked, _UNNAMED), (paired, _LONE_NAME)):
+        if len(places := np.flatnonzero(candidates)):
+            suspects[places] |= _match(texts.take(places), pattern)
     return suspects
+
+
+def _match(texts: pa.Array, pattern: pc.MatchSubstringOptions) -> Mask:
+    return columns.mask(pc.match_substring_regex(texts, options=pattern))
 
 
 def _rows_at(offsets: Indices, positions: Indices) -> Indices:
@@ -89,9 +105,8 @@ def _back_over(members: Mask, data: _Bytes, ends: Indices, most: int) -> Indices
     return starts
 
 
-def _follows_secret_name(
-    data: _Bytes, offsets: Indices, separators: Indices, names_secret: NameTest, any_name: bool
-) -> Mask:
+def _names_before(data: _Bytes, offsets: Indices, separators: Indices) -> pa.DictionaryArray:
+    """Each separator, with the name that leads up to it."""
     name_ends = _back_over(_IN_GAP, data, separators, _LONGEST_GAP)
     name_starts = _back_over(_IN_NAME, data, name_ends, _LONGEST_NAME)
     # A key in JSON, such as "API Key", may hold anything.
@@ -105,17 +120,26 @@ def _follows_secret_name(
     pieces = pa.Array.from_buffers(
         pa.binary(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(data)]
     )
-    names = pieces.take(np.arange(0, len(bounds), 2)).dictionary_encode()
+    return pieces.take(np.arange(0, len(bounds), 2)).dictionary_encode()
 
-    distinct = names.dictionary
+
+def _judge(distinct: pa.Array, names_secret: NameTest, any_name: bool) -> tuple[Mask, Mask]:
+    """Which names are a secret's, and which may have one's name and value side by side."""
     asked = np.arange(len(distinct))
+    is_secret, is_pairing = np.zeros((2, len(distinct)), bool)
     if not any_name and len(distinct) > 64:
-        asked = asked[columns.mask(pc.match_substring_regex(distinct, options=_ANY_STEM))]
+        asked = asked[_match(distinct, _ANY_STEM)]
         distinct = distinct.take(asked)
-    is_secret = np.zeros(len(names.dictionary), bool)
     for number, piece in zip(asked.tolist(), distinct.to_pylist(), strict=True):
         is_secret[number] = any(names_secret(name, chr(piece[-1])) for name in _readings(piece))
-    return is_secret.take(names.indices.to_numpy())
+        is_pairing[number] = any(name == "value" or holds_pairs(name) for name in _readings(piece))
+    return is_secret, is_pairing
+
+
+@lru_cache(maxsize=8192)
+def holds_pairs(key: str) -> bool:
+    """Whether a key may hold a list of headers or a command's arguments."""
+    return bool(_PAIRING_KEY.search(key))
 
 
 @lru_cache(maxsize=8192)

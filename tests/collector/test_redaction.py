@@ -69,6 +69,11 @@ def test_an_attribute_named_as_a_secret(key, value):
         "The request had Authorization: Bearer @ and failed.",
         '[["authorization","Bearer @"]]',
         "export OPENAI_API_KEY=@ && run",
+        '{"headers":[["x-api-key","@"]]}',
+        '[{"name":"Authorization","value":"@"}]',
+        '{"env":[{"value":"@","key":"OPENAI_API_KEY"}]}',
+        "authorization: bearer @",
+        "https://@@example.com/repository.git",
     ],
 )
 @pytest.mark.parametrize("lead", ["", "x" * 100], ids=["first", "later"])
@@ -77,9 +82,22 @@ def test_a_secret_in_text_goes_and_the_rest_stays(template, lead):
     assert found == {"lead": lead, "text": template.replace("@", GONE, 1)}
 
 
-@pytest.mark.parametrize("template", ["/a?token=@", "Authorization: Basic @"])
-def test_where_the_place_leaves_no_doubt_even_a_short_one_goes(template):
-    assert stored({"text": template.replace("@", "dTpw")}) == {"text": template.replace("@", GONE)}
+@pytest.mark.parametrize(
+    ("template", "secret"),
+    [
+        ("/a?token=*", "dTpw"),
+        ("/a?b=1&amp;token=*", "dTpw"),
+        ("Authorization: Basic *", "dTpw"),
+        ('{"headers":[["authorization","*"]]}', "Basic dTpw"),
+        ("GET / HTTP/1.1\r\nCookie: *\r\nHost: a", "id=ab; theme=dark"),
+        ("Server=db;User Id=sa;Password=*;Encrypt=true", "Secret"),
+        ("host=db password=* dbname=main", "hunter2"),
+        ('Error 401: {"password": "*"}', "hunter2"),
+        ("postgres://app:*@db/main", "p@ss"),
+    ],
+)
+def test_where_the_place_leaves_no_doubt_even_a_short_one_goes(template, secret):
+    assert stored({"text": template.replace("*", secret)}) == {"text": template.replace("*", GONE)}
 
 
 def test_a_secret_in_a_nested_value_leaves_the_other_types_alone():
@@ -105,6 +123,9 @@ def test_a_secret_in_a_nested_value_leaves_the_other_types_alone():
         "Send the header Authorization: Bearer <token>. Bearer instruments are negotiable.",
         "Use Authorization: Bearer $TOKEN, or authorization: Basic authentication.",
         "sorted(rows, key=len) and https://example.com:8080/a?monkey=1&max_tokens=5&q=a@b",
+        '{"headers": [["password", "reset"], ["cookie", "jar"], ["--auth", "--quiet"]]}',
+        '[{"name": "max_tokens", "value": 5}, {"name": "Chocolate cookie", "value": 2.50}]',
+        'Post {"api_key": "your-api-key"}, call login(password=password), or ssh://git@example.com.',
         "Cookie: a small cake. Token: 5. 12:30:45 a=b==",
     ],
 )
@@ -145,6 +166,7 @@ fragments = st.sampled_from(
     [
         *("api_key", "Password", "token", "key", "sig", "x-", "max_", "value", "Bearer ", "ssn"),
         *('"', "'", "\\", ":", "=", " ", "?", "&", "{", "}", ",", "://u:", "@", "é", "\n", SECRET),
+        *("Cookie: a=", ";pwd=", "&amp;", "://", "bearer "),
         *('{"auth":', '"token": "', "f(secret='", f"={SECRET}", f": {SECRET}"),
     ]
 )
@@ -160,6 +182,13 @@ def test_the_fast_scan_misses_nothing_that_the_slow_rule_would_take_out(texts, i
     slow = Scrubber(credentials=True, keys=["ssn"], keep=[], patterns=[])
     found = Redaction(keys=["ssn"]).texts(pa.array(texts)).to_pylist()
     assert found == [slow.value(text) for text in texts]
+
+
+def test_the_command_line_that_resource_detectors_send():
+    sent = {
+        "process.command_args": ["node", "a.js", "--db-password", "secret", "--max-tokens", "5"]
+    }
+    assert json.loads(stored(sent)["process.command_args"])[3:] == [GONE, "--max-tokens", "5"]
 
 
 def test_a_secret_is_found_among_many_other_names_and_far_into_a_text():
