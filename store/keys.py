@@ -110,12 +110,14 @@ def _factors(position: int, count: int) -> NDArray[np.uint64]:
 class KeyIndex:
     """Holds every key of the files that it has covered, and none that has left the table.
 
-    Only files whose range of `key_range` could hold a key are read. Not thread-safe.
+    Only files whose range of `key_range` could hold a key are read, and while the cache has ample
+    room, those whose range of `likely_key_range` could. Not thread-safe.
     """
 
     def __init__(self, folder: Folder, spec: TableSpec) -> None:
         self._folder, self._key = folder, spec.key
         self._range = spec.key_range or next((c for c in spec.ranged if c in spec.key), None)
+        self._likely_range = spec.likely_key_range
         self._era: object = None
         self._runs: list[Hashes] = []
         self._covered: set[str] = set()
@@ -166,27 +168,14 @@ class KeyIndex:
         totals = itertools.accumulate(file.rows for file in snapshot.files)
         if not files or name is None or all(total <= _SMALL_TABLE_ROWS for total in totals):
             return files
-        has_nulls, column = rows[name].null_count > 0, rows[name].drop_null().combine_chunks()
-        if pa.types.is_timestamp(column.type):
-            values = np.sort(np.from_dlpack(column.cast(pa.int64())))
-        else:
-            values = np.array(sorted(column.unique().to_pylist()), object)
-
-        def may_hold(file: DataFile) -> bool:
-            nulls = file.nulls.get(name)
-            if nulls is None or (nulls and has_nulls):
-                return True
-            if name not in file.ranges:
-                return False
-            least, greatest = file.ranges[name]
-            at = values.searchsorted(least)
-            return at < len(values) and values[at] <= greatest
-
-        if not has_nulls:
-            # Nearly all of a large table ends before these rows begin.
-            (first,) = values[:1].tolist()
-            files = [f for f in files if name not in f.ranges or f.ranges[name][1] >= first]
-        return list(filter(may_hold, files))
+        needed = _overlapping(files, rows, name)
+        room = CACHED_KEYS // 2 - self._size() - sum(file.rows for file in needed)
+        if self._likely_range and room > 0:
+            for file in reversed(_overlapping(files, rows, self._likely_range)):
+                if file.rows <= room and file not in needed:
+                    needed.append(file)
+                    room -= file.rows
+        return needed
 
     def _read(self, file: DataFile) -> Hashes:
         with parquet.open_file(self._folder, file) as source:
@@ -205,6 +194,31 @@ class KeyIndex:
 
     def _forget(self) -> None:
         self._runs, self._covered = [], set()
+
+
+def _overlapping(files: list[DataFile], rows: pa.Table, name: str) -> list[DataFile]:
+    """The files whose range of a column covers one of its values in `rows`."""
+    has_nulls, column = rows[name].null_count > 0, rows[name].drop_null().combine_chunks()
+    if pa.types.is_timestamp(column.type):
+        values = np.sort(np.from_dlpack(column.cast(pa.int64())))
+    else:
+        values = np.array(sorted(column.unique().to_pylist()), object)
+
+    def may_hold(file: DataFile) -> bool:
+        nulls = file.nulls.get(name)
+        if nulls is None or (nulls and has_nulls):
+            return True
+        if name not in file.ranges:
+            return False
+        least, greatest = file.ranges[name]
+        at = values.searchsorted(least)
+        return at < len(values) and values[at] <= greatest
+
+    if not has_nulls:
+        # Nearly all of a large table ends before these rows begin.
+        (first,) = values[:1].tolist()
+        files = [f for f in files if name not in f.ranges or f.ranges[name][1] >= first]
+    return list(filter(may_hold, files))
 
 
 def _era(snapshot: Snapshot) -> object:

@@ -36,6 +36,8 @@ class TableSpec:
     ranged: tuple[str, ...] = ()
     #: A ranged column that is equal wherever the key is. Default: the first that is in the key.
     key_range: str | None = None
+    #: Another that is nearly always equal, in case a sender changes the first.
+    likely_key_range: str | None = None
     #: A timestamp column that `append` fills with the present time.
     stamp_column: str | None = None
     #: Columns that are looked up by value, and so get Bloom filters.

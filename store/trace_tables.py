@@ -17,6 +17,7 @@ SPANS = TableSpec(
     trace_column="trace_id",
     ranged=("start_time", "end_time", "received_at"),
     key_range="end_time",
+    likely_key_range="start_time",
     stamp_column="received_at",
     looked_up=("trace_id",),
     varied=(

@@ -37,6 +37,12 @@ def while_writing(monkeypatch, interfere):
     monkeypatch.setattr(parquet, "write_file", write_then_interfere)
 
 
+def test_a_copy_with_another_end_time_is_known_after_a_restart(store, as_if_large):
+    store.add_spans(traces([1, 2]))
+    assert Store.open("store").add_spans(traces([2, 3], ms=60_000)) == (1, 1)
+    assert trace_numbers(store.spans) == [1, 2, 3]
+
+
 def test_a_resent_span_is_stored_once(store):
     assert store.add_spans(traces([1, 2, 2])) == (2, 1)
     assert store.add_spans(traces([2, 3])) == (1, 1)
