@@ -35,7 +35,6 @@ DATASET_LOG = TableSpec(
     ranged=("dataset_id",),
 )
 
-SQL_TABLES = (DATASET_LOG,)
 
 SQL_VIEWS = {
     "dataset_examples": f"""
