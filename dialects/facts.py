@@ -135,6 +135,11 @@ def _facts(spans: pa.RecordBatch, index: _Index) -> pa.RecordBatch:
     def anywhere(lookup: Lookup, keys: Sequence[str]) -> pa.Array:
         return lookup.text(lookup.first([(keys, None)]))
 
+    def unless_empty(lookup: Lookup, keys: Sequence[str]) -> pa.Array:
+        """An unset variable leaves an empty label or session, which must not hide the trace's."""
+        text = anywhere(lookup, keys)
+        return text if text.null_count == len(text) else pc.if_else(pc.equal(text, ""), None, text)
+
     names = own.first(
         (keys, rows & (kind == _KIND[of_kind]))
         for one, rows in groups
@@ -156,10 +161,10 @@ def _facts(spans: pa.RecordBatch, index: _Index) -> pa.RecordBatch:
         "step_name": step_name,
         "flow": step_name.take(pa.array(np.arange(len(kind)), mask=kind != _KIND["flow"])),
         "is_chain": pa.array(kind == _KIND["chain"]),
-        "label": anywhere(own, index.labels),
-        "resource_label": anywhere(resource, [attributes.LABEL]),
-        "session_id": anywhere(own, index.sessions),
-        "resource_session_id": anywhere(resource, [attributes.SESSION]),
+        "label": unless_empty(own, index.labels),
+        "resource_label": unless_empty(resource, [attributes.LABEL]),
+        "session_id": unless_empty(own, index.sessions),
+        "resource_session_id": unless_empty(resource, [attributes.SESSION]),
         "origin": origin,
         **_call_facts(own, {fact: places(fact) for fact in _CALL_FACTS}),
         "partial_usage": pa.nulls(len(kind), pa.bool_())

@@ -206,3 +206,10 @@ def test_every_reader_sees_a_new_price_at_once(store, db):
     assert ask(db, cost) == ask(connect(store.location), cost) == [(7.0,)]
     unset_price(store.location, "ACME-*")
     assert ask(db, cost) == [(None,)]
+
+
+def test_an_empty_label_or_session_is_none(store, db):
+    keys = ("tracegrade.label", "session.id")
+    unset = call(1, 2, 9, 1, parent=1, also=dict.fromkeys(keys, ""))
+    send(store, step(1, 1, also=dict.fromkeys(keys, "x")), unset)
+    assert ask(db, "SELECT label, session_id FROM model_calls") == [("x", "x")]
