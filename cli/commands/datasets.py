@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 _EXAMPLES_SHOWN = 200
 
 _type_option = click.option(
-    "--type", type=click.Choice(["flow", "model"], case_sensitive=False), help="[default: flow]"
+    "--type",
+    type=click.Choice(["flow", "model"], case_sensitive=False),
+    help="What takes the inputs. [default: flow]",
 )
 _target_option = click.option(
     "--target", metavar="FLOW_OR_MODEL", help="What eval:flow runs and dataset:validate checks."

@@ -10,8 +10,12 @@ from tracegrade.cli.options import store_option
 
 @click.command("prices:set")
 @click.argument("model")
-@click.option("--input", "input_price", type=float, required=True, metavar="USD")
-@click.option("--output", "output_price", type=float, required=True, metavar="USD")
+@click.option(
+    "--input", "input_price", type=float, required=True, metavar="USD", help="For prompt tokens."
+)
+@click.option(
+    "--output", "output_price", type=float, required=True, metavar="USD", help="For reply tokens."
+)
 @click.option("--cached-input", type=float, metavar="USD", help="[default: as --input]")
 @click.option("--cache-write", type=float, metavar="USD", help="[default: as --input]")
 @store_option

@@ -15,7 +15,13 @@ from tracegrade.cli.scoring import output_options, scoring_progress
 @click.option("--dataset", metavar="NAME", help="Add the questions to this dataset.")
 @output_options
 @click.option("--max-questions", type=click.IntRange(min=1), help="[default: no limit]")
-@click.option("--per-passage", type=click.IntRange(1, 20), default=1, show_default=True)
+@click.option(
+    "--per-passage",
+    type=click.IntRange(1, 20),
+    default=1,
+    show_default=True,
+    help="Questions on each.",
+)
 @click.option(
     "--passage-size",
     type=click.IntRange(min=100),

@@ -215,8 +215,10 @@ class Backlog:
             except TryLaterError as error:
                 if self._is_closed:
                     raise
-                self._log("retry", "Cannot deliver %s yet, and will retry: %s", self._noun, error)
                 self._was_ever_reached = self._was_ever_reached or type(error) is TryLaterError
+                hint = "" if self._was_ever_reached else ". Is `tracegrade start` running?"
+                message = "Cannot deliver %s yet, and will retry: %s%s"
+                self._log("retry", message, self._noun, error, hint)
                 asked = error.delay
             if asked:
                 time.sleep(min(asked, _LONGEST_ASKED_PAUSE_S))
