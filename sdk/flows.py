@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from tracegrade import jsontext, step_formats
-from tracegrade.calling import in_own_thread, is_async, name_of, run_to_completion
+from tracegrade.calling import in_own_thread, is_async, run_to_completion
 from tracegrade.errors import UnknownNameError, UsageError
 from tracegrade.parameters import Parameters, without_credentials
 from tracegrade.snapshots import jsonable
 from tracegrade.steps import Step
 from tracegrade.streams import Stream
-from tracegrade.tracing import traced
+from tracegrade.tracing import decorating, traced
 
 if TYPE_CHECKING:
     from tracegrade.schemas import Problem, Signature
@@ -31,10 +31,11 @@ def flow(
 ) -> Callable[[FunctionT], FunctionT]: ...
 def flow(function: Any = None, /, *, name: str | None = None) -> Any:
     """Record each call as a flow, and let commands run it. Its type hints are its schemas."""
-    if not callable(function):
-        return lambda decorated: flow(decorated, name=name or function)
-    registered = Flow(name or name_of(function), function)
-    _registered[registered.name] = registered
+    return decorating(function, name, _register)
+
+
+def _register(function: Callable[..., Any], name: str) -> Any:
+    registered = _registered[name] = Flow(name, function)
     return registered.function
 
 

@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 # The scope rides in OpenTelemetry's context, so that it goes wherever the parent span goes.
 _KEY = otel_context.create_key("tracegrade-scope")
+_OUTSIDE = otel_context.create_key("tracegrade-outside")
 
 
 class Case:
@@ -89,13 +90,21 @@ class _Within(Attached):
         self._attributes, self._changes = span_attributes, changes
 
     def __enter__(self) -> Any:
-        outer = scope_in(otel_context.get_current())
+        outside = otel_context.get_current()
+        outer = scope_in(outside)
         scope = replace(outer, attributes=outer.attributes | self._attributes, **self._changes)
-        self._entered = otel_context.set_value(_KEY, scope)
+        entered = Context({**outside, _KEY: scope, _OUTSIDE: (self, outside)})
         if case := self._changes.get("case"):
-            self._entered = trace.set_span_in_context(trace.INVALID_SPAN, self._entered)
-        super().__enter__()
+            entered = trace.set_span_in_context(trace.INVALID_SPAN, entered)
+        self._entered, self._previous = entered, outside
+        otel_context.attach(entered)
         return case
+
+    def __exit__(self, kind: object, error: BaseException | None, trace_back: object) -> None:
+        # Many requests may be inside one object, such as a module's `CANARY = label("canary")`.
+        current: Any = otel_context.get_current()
+        owner, outside = current.get(_OUTSIDE, (None, None))
+        leave(self._entered, outside if owner is self else self._previous, error)
 
 
 def uninstrumented() -> Attached:

@@ -24,6 +24,8 @@ _CONTENT_SWITCHES = (
 )
 _OFF = ("false", "0", "no", "off", "no_content")
 _MAX_ERROR_CHARACTERS = 32_000
+#: Each step that an error passes through writes its stack, which is slow in runaway recursion.
+_MAX_FRAMES = 64
 _BLOCK_FORMATS = {f.kind: f for f in (step_formats.RUN, step_formats.RETRIEVE, step_formats.TOOL)}
 
 
@@ -169,7 +171,8 @@ def _record_error(span: trace.Span, error: BaseException) -> None:
             message = str(error)[:_MAX_ERROR_CHARACTERS]
         except Exception:
             message = "<unprintable>"
-        lines = (line[:_MAX_ERROR_CHARACTERS] for line in traceback.format_exception(error))
+        stack = traceback.format_exception(error, limit=-_MAX_FRAMES)
+        lines = (line[:_MAX_ERROR_CHARACTERS] for line in stack)
         event.update({"exception.message": message, "exception.stacktrace": "".join(lines)})
     span.add_event("exception", event)
     span.set_status(StatusCode.ERROR, f"{name}: {message}" if message else name)

@@ -58,9 +58,7 @@ def retriever(
 ) -> Callable[[FunctionT], FunctionT]: ...
 def retriever(function: Any = None, /, *, name: str | None = None) -> Any:
     """Record each call as a retrieval, whose documents become the context of the trace's row."""
-    if not callable(function):
-        return lambda decorated: retriever(decorated, name=name or function)
-    return traced(function, name or name_of(function), step_formats.RETRIEVE)
+    return decorating(function, name, functools.partial(traced, step_format=step_formats.RETRIEVE))
 
 
 def retrieve(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -79,9 +77,17 @@ def tool(
 ) -> Callable[[FunctionT], FunctionT]: ...
 def tool(function: Any = None, /, *, name: str | None = None) -> Any:
     """Record each call as a tool call. `generate` does so for undecorated tools as well."""
+    wrap = functools.partial(traced, step_format=step_formats.TOOL, by_name=True)
+    return decorating(function, name, wrap)
+
+
+def decorating(function: Any, name: str | None, wrap: Callable[[Any, str], Any]) -> Any:
+    """A decorator's forms: bare, with a name, and above `staticmethod` or `classmethod`."""
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(decorating(function.__func__, name, wrap))
     if not callable(function):
-        return lambda decorated: tool(decorated, name=name or function)
-    return traced(function, name or name_of(function), step_formats.TOOL, by_name=True)
+        return lambda decorated: decorating(decorated, name or function, wrap)
+    return wrap(function, name or name_of(function))
 
 
 def traced_as(function: Callable[..., Any], step_format: StepFormat) -> str | None:
@@ -145,7 +151,7 @@ def _concluded(step: Step, step_format: StepFormat, result: Any) -> Any:
     kind = type(result)
     if kind is CoroutineType or kind in _STREAM_TRACERS:
         return _continued(Waiting(step), step_format, result)
-    if isinstance(result, Stream):
+    if issubclass(kind, Stream):  # isinstance would make a lazy proxy load its object.
         result.keep_open(step, step_format)
         return result
     if hasattr(kind, "add_done_callback") and hasattr(kind, "get_loop"):

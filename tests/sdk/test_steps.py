@@ -270,3 +270,60 @@ def test_decorated_functions_keep_their_kind_and_signature():
         assert [is_kind(flow) for is_kind in kinds] == [is_kind(function) for is_kind in kinds]
         assert inspect.signature(flow) == inspect.signature(function)
         assert (flow.__name__, flow.__doc__) == (function.__name__, function.__doc__)
+
+
+@pytest.mark.parametrize("decorator", [tg.flow, tg.flow("named"), tg.retriever, tg.tool])
+def test_static_and_class_methods_stay_what_they_are(recorded, decorator):
+    class Bot:
+        @decorator
+        @staticmethod
+        def echo(text):
+            return text
+
+        @decorator
+        @classmethod
+        def own(cls, text):
+            return cls, text
+
+    assert (Bot().echo("a"), Bot().own("b")) == ("a", (Bot, "b"))
+    assert len(recorded().spans) == 2
+
+
+def test_one_label_object_serves_requests_that_overlap(recorded):
+    canary = tg.label("canary")
+
+    @tg.flow
+    async def answer(number):
+        with canary, canary:
+            await asyncio.sleep(0)
+        tg.run("after", lambda n: n, number)
+
+    async def both():
+        await asyncio.gather(answer(1), answer(2))
+
+    asyncio.run(both())
+    flows = {span.input: span.id for span in recorded().spans if span.name == "answer"}
+    after = [span for span in recorded().spans if span.name == "after"]
+    assert {span.input: span.parent for span in after} == flows
+    assert not any("tracegrade.label" in span.attributes for span in after)
+
+
+def test_a_proxy_that_cannot_load_its_object_is_still_returned(recorded):
+    class Unbound:
+        @property
+        def __class__(self):
+            raise RuntimeError("outside a request")
+
+    proxy = Unbound()
+    assert tg.run("user", lambda: proxy) is proxy
+    assert recorded().spans[0].output == "<Unbound>"
+
+
+def test_a_deep_stack_is_recorded_from_where_it_ends(recorded):
+    def descend(depth):
+        return tg.run("step", descend, depth - 1) if depth else 1 / 0
+
+    with pytest.raises(ZeroDivisionError):
+        descend(40)
+    stack = str(recorded().spans[-1].raw.events)
+    assert "1 / 0" in stack and stack.count("File ") == 64
