@@ -123,7 +123,10 @@ class RowMaker:
         self._sources = {flow: _loaded(fields) for flow, fields in sources.items()}
 
     def batches(self, chunks: Iterable[planning.Chunk]) -> Generator[list[Row], None, None]:
-        with closing(self.reader.read_ahead(chunks, with_usage=True)) as loads:
+        loads = self.reader.read_ahead(
+            chunks, with_usage=True, to_the_end=not self.selection.max_rows
+        )
+        with closing(loads):
             for loaded in loads:
                 yield from self._batches_of(loaded)
 

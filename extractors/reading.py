@@ -30,6 +30,7 @@ from tracegrade.errors import UsageError
 from tracegrade.extractors import tree
 from tracegrade.extractors.planning import Chunk, among
 from tracegrade.extractors.rows import Call
+from tracegrade.extractors.staging import Staged, with_staging
 from tracegrade.extractors.trace import Trace
 from tracegrade.store import Store
 from tracegrade.store.spec import with_columns
@@ -114,13 +115,16 @@ class Reader:
         self._refills = bool(added_dialects()) or any(f.revision != FACTS_VERSION for f in files)
 
     def read_ahead(
-        self, chunks: Iterable[Chunk], *, with_usage: bool
+        self, chunks: Iterable[Chunk], *, with_usage: bool, to_the_end: bool = False
     ) -> Generator[Loaded, None, None]:
         """DuckDB reads the next chunks while Python works on this one."""
         # A query on one thread gives one batch, which need not be copied together.
         self.connection.execute("SET threads = 1")
         with ThreadPoolExecutor(_CHUNKS_AHEAD, "tracegrade-read") as background:
-            reads = (background.submit(self._read, chunk, with_usage) for chunk in chunks)
+            planned = with_staging(
+                self.connection, self.store.spans, _SPAN_COLUMNS, chunks, to_the_end=to_the_end
+            )
+            reads = (background.submit(self._read, *each, with_usage) for each in planned)
             pending = deque(itertools.islice(reads, _CHUNKS_AHEAD))
             while pending:
                 yield pending.popleft().result()
@@ -162,10 +166,14 @@ class Reader:
             raise UsageError(f"Several traces begin {start}: {', '.join(row[0] for row in found)}.")
         return found[0][0] if found else start
 
-    def _read(self, chunk: Chunk, with_usage: bool) -> Loaded:
+    def _read(self, chunk: Chunk, staged: Staged | None, with_usage: bool) -> Loaded:
         with self.connection.cursor() as cursor:
             wanted = among(cursor, chunk.trace_ids)
-            spans = _between(cursor, _SPAN_COLUMNS, "spans", "start_time", chunk.span_times, wanted)
+            if staged:
+                spans = staged()
+            else:
+                times = chunk.span_times
+                spans = _between(cursor, _SPAN_COLUMNS, "spans", "start_time", times, wanted)
             logs = None
             if chunk.log_times:
                 logs = _between(cursor, _LOG_COLUMNS, "logs", "time", chunk.log_times, wanted)
