@@ -36,7 +36,8 @@ class RayCluster:
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
         }
-        self._inherited = {**os.environ, **self.env}
+        # By default Ray's workers yield to every other process, which would skew timings.
+        self._inherited = {**os.environ, **self.env, "RAY_worker_niceness": "0"}
         self._size, self._processes, self._started = nodes, [], 0
 
     def __enter__(self):
