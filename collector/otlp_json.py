@@ -99,7 +99,27 @@ def _message_converter(message: Any) -> _Convert:
             converter = _field_converter(field)
             entry = (field.name, _each(converter) if field.is_repeated else converter)
             fields[field.name] = fields[field.json_name] = entry
+    if message.name == "AnyValue":
+        return _with_huge_integers(convert)
     return _with_text_shortcut(convert) if message.name == "KeyValue" else convert
+
+
+def _with_huge_integers(convert: _Convert) -> _Convert:
+    """JavaScript sends any whole number as an intValue. One past 64 bits must not cost a batch."""
+
+    def convert_value(sent: Any) -> Any:
+        try:
+            return convert(sent)
+        except _MisfitError as misfit:
+            if misfit.path not in (["intValue"], ["int_value"]):
+                raise
+            if type(misfit.value) is float and misfit.value.is_integer():
+                return {"double_value": misfit.value}
+            if not (digits := str(misfit.value)).removeprefix("-").isdecimal():
+                raise
+            return {"string_value": digits.encode()}
+
+    return convert_value
 
 
 def _with_text_shortcut(convert: _Convert) -> _Convert:

@@ -83,7 +83,7 @@ class Scrubber:
             return REDACTED
         if isinstance(value, dict):
             own_name: Any = value.get("name", value.get("key"))
-            names = {"value": own_name} if self._is_credential(own_name) else {}
+            names: dict[str, str] = {"value": own_name} if self._is_credential(own_name) else {}
             members = {
                 key: self.under(names.get(key, key), item, value, depth + 1)
                 for key, item in value.items()

@@ -227,3 +227,15 @@ def test_ingest_raises_for_a_request_that_is_not_otlp(store):
 def test_a_little_fuzzing(tmp_path, encoding):
     outcomes = fuzzing.fuzz(tmp_path, encoding, seed=0, go_on=lambda done: done < 400)
     assert set(outcomes) == {"refused", "decoded", "stored"}
+
+
+@pytest.mark.parametrize(
+    ("sent", "kept"),
+    [(2**63, "9223372036854775808"), (str(-(10**20)), "-1" + "0" * 20), (1e21, "1e+21")],
+)
+def test_a_json_integer_past_64_bits_is_kept_and_costs_no_span(store, sent, kept):
+    span = {"traceId": "ab" * 16, "spanId": "cd" * 8, "endTimeUnixNano": 1}
+    span["attributes"] = [{"key": "n", "value": {"intValue": sent}}]
+    body = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]})
+    ingest(store, [body.encode()], encoding="json")
+    assert store.spans.scan(["attributes"])["attributes"].to_pylist() == [[("n", kept)]]
