@@ -100,9 +100,9 @@ class Span:
 
     @property
     def duration_ms(self) -> float | None:
-        """None while the span is unfinished, or if it was sent without a start."""
+        """None while the span is unfinished, or if its start is missing or after its end."""
         start, end = self.start_time_ns, self.end_time_ns
-        return (end - start) / 1e6 if start and end else None
+        return (end - start) / 1e6 if start and end and start <= end else None
 
     @property
     def error(self) -> str | None:

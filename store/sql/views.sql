@@ -1,9 +1,9 @@
 -- The public views of traces. DuckDB drops one LEFT JOIN of a view when no column of it is asked
 -- for, so each view gets all that it needs of a span's trace from its last join.
 
--- A time that is 0 or garbage gives NULL, where it could overflow and fail a whole query.
+-- A time that is 0, garbage or out of order gives NULL, where it could overflow and fail a whole query.
 CREATE MACRO internal.milliseconds(from_ns, to_ns) AS
-CASE WHEN from_ns > 0 AND to_ns > 0 THEN (to_ns - from_ns) / 1e6 END;
+CASE WHEN from_ns > 0 AND to_ns >= from_ns THEN (to_ns - from_ns) / 1e6 END;
 
 -- `depth` orders a trace's spans from the outside in: roots, then the earliest, then the longest.
 CREATE VIEW internal.ranked_spans AS

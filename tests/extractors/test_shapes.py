@@ -11,6 +11,7 @@ from tracegrade import jsontext
 from tracegrade.collector import ingest
 from tracegrade.extractors import extract_rows, load_trace, planning
 from tracegrade.extractors.inspection import tree_lines
+from tracegrade.store import connect
 
 CHAIN = {"openinference.span.kind": "CHAIN"}
 
@@ -261,3 +262,9 @@ def test_log_records_with_no_time_still_give_their_messages(answered_at):
     ingest(store, [logs.SerializeToString()], signal="logs")
     row = row_of(store)
     assert (row.input, row.output, row.usage["inputTokens"]) == ("q", "a", 5)
+
+
+def test_a_span_that_ends_before_it_starts_has_no_duration():
+    store = store_of([flow(ms=-5)])
+    assert row_of(store).usage["durationMs"] is None
+    assert connect(store).sql("SELECT duration_ms FROM traces").fetchall() == [(None,)]
