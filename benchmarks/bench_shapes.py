@@ -79,7 +79,7 @@ def _growth(scratch: Path, small: Shape, large: Shape) -> Iterator[Figure]:
     spans = large.traces * large.spans_a_trace
     for verb, less, more in zip(VERBS, _run(scratch, small), _run(scratch, large), strict=True):
         name = f"{large.name}, {verb}"
-        note = f"{spans:,} spans in {large.traces:,} traces; peak {more.peak_mb:.0f} MB"
+        note = f"{spans:,} spans, {large.spans_a_trace:,} a trace; peak {more.peak_mb:.0f} MB"
         yield Figure(name, spans / more.seconds, "spans/s", note=note)
         note = f"a tenth took {less.seconds:.2f} s and {less.peak_mb:.0f} MB"
         growth = more.seconds / less.seconds
