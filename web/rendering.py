@@ -33,6 +33,13 @@ def editable(value: Any) -> str:
     return jsontext.dumps(value, indent=2)
 
 
+def document(entry: Any) -> Document:
+    try:
+        return Document.of(entry)
+    except OverflowError:  # Its score is an integer that no float can hold.
+        return Document(context_text(entry))
+
+
 def count(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:,.0f}"
 
@@ -89,7 +96,7 @@ TEMPLATES.filters.update(
     context_text=context_text,
     counted=wording.counted,
     grouped=count,
-    document=Document.of,
+    document=document,
     excerpt=wording.excerpt,
     interval=wording.interval,
     number=wording.number,

@@ -46,6 +46,10 @@ def test_saving_a_field_unchanged_keeps_its_value(value):
     assert jsontext.dumps(jsontext.typed_value(typed, "")) == jsontext.dumps(value)
 
 
+def test_a_document_with_an_absurd_score_still_shows_its_text():
+    assert rendering.document({"content": "rye", "score": 10**400}).text == "rye"
+
+
 def test_a_rare_failure_reads_as_neither_none_nor_all():
     assert [rendering.percent(share) for share in (0.00001, 0.99999, 1)] == [
         "0.001%",

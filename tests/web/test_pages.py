@@ -80,6 +80,7 @@ def test_pages_of_the_list_hold_each_trace_once(ui):
         ("/evaluate/befor", 404, "Did you mean 'before'?"),
         ("/evaluate/before?only=bad", 400, "Unknown filter"),
         (f"/evaluate/before/rows/{10**30}", 404, "has no row"),
+        pytest.param(f"/evaluate/before/rows/{'9' * 5000}", 404, "no such page", id="long-number"),
         ("/evaluate/compare?base=before", 400, "Choose two runs"),
         ("/evaluate/compare?base=before&new=before", 400, "two different runs"),
         ("/sql?recipe=none", 400, "Unknown recipe"),

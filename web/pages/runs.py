@@ -1,5 +1,6 @@
 """Runs: the list, one run's summary and rows, and one row in full."""
 
+from starlette.convertors import IntegerConvertor, register_url_convertor
 from starlette.responses import Response
 
 from tracegrade import evaluation
@@ -19,6 +20,15 @@ _RUNS_A_PAGE = 50
 _ROWS_A_PAGE = 50
 _LABELS_CHARTED = 12
 _FORMATS = ("json", "csv")
+
+
+class _Position(IntegerConvertor):
+    """Python refuses to read a number of thousands of digits."""
+
+    regex = "[0-9]{1,40}"
+
+
+register_url_convertor("position", _Position())
 
 
 def run_list(visit: Visit) -> Response:
@@ -138,7 +148,7 @@ ROUTES = [
     get("/evaluate/{run_id}/progress", progress_part),
     get("/evaluate/{run_id}/export.{ending}", export),
     post("/evaluate/{run_id}/delete", delete),
-    get("/evaluate/{run_id}/rows/{position:int}", result_page),
-    get("/evaluate/{run_id}/rows/{position:int}.json", result_file),
-    post("/evaluate/{run_id}/rows/{position:int}/mark", mark),
+    get("/evaluate/{run_id}/rows/{position:position}", result_page),
+    get("/evaluate/{run_id}/rows/{position:position}.json", result_file),
+    post("/evaluate/{run_id}/rows/{position:position}/mark", mark),
 ]
