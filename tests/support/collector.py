@@ -1,7 +1,6 @@
 """Load captured traces into a store, and run a real collector."""
 
 import http.client
-import os
 import re
 import subprocess
 import tempfile
@@ -11,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from tests.support.commands import REPOSITORY, TRACEGRADE
+from tests.support.commands import REPOSITORY, TRACEGRADE, in_background
 from tracegrade.collector import import_files
 from tracegrade.store import Store
 
@@ -55,22 +54,13 @@ def serving(store, *flags, http="127.0.0.1:0", grpc="127.0.0.1:0", env=None, pro
     """A `tracegrade serve` process that is ready. Leaving sends SIGTERM, unless it has ended."""
     addresses = [f"--{name}={at}" for name, at in (("http", http), ("grpc", grpc)) if at]
     command = [*program, "serve", "--store", store, *addresses, *flags]
-    with tempfile.NamedTemporaryFile() as log:
-        environment = {**os.environ, **(env or {})}
-        process = subprocess.Popen([*map(str, command)], stderr=log, env=environment)
+    with tempfile.NamedTemporaryFile() as log, in_background(command, log, env=env) as process:
         served = Served(process, Path(log.name))
-        try:
-            while not (ready := _READY.search(served.log)):
-                assert process.poll() is None, served.log
-                time.sleep(0.01)
-            served.url, served.grpc = ready.groups()
-            yield served
-        finally:
-            process.terminate()
-            try:
-                process.wait(60)
-            finally:
-                process.kill()
+        while not (ready := _READY.search(served.log)):
+            assert process.poll() is None, served.log
+            time.sleep(0.01)
+        served.url, served.grpc = ready.groups()
+        yield served
 
 
 @dataclass

@@ -2,7 +2,6 @@
 
 import html
 import http.client
-import os
 import re
 import subprocess
 import tempfile
@@ -11,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
-from tests.support.commands import TRACEGRADE
+from tests.support.commands import TRACEGRADE, in_background
 from tests.support.stores import eventually
 
 
@@ -64,19 +63,13 @@ class Started:
 @contextmanager
 def started(folder, *flags, env=None):
     command = [*TRACEGRADE, "start", "--port=0", "--http=127.0.0.1:0", "--grpc=off", *flags]
-    with tempfile.NamedTemporaryFile() as log:
-        environment = {**os.environ, **(env or {})}
-        process = subprocess.Popen(command, stderr=log, cwd=folder, env=environment)
+    with (
+        tempfile.NamedTemporaryFile() as log,
+        in_background(command, log, env=env, cwd=folder) as process,
+    ):
         ui = Started(process, Path(folder), Path(log.name))
-        try:
-            eventually(lambda: "The web UI is at" in ui.log or process.poll() is not None)
-            assert process.poll() is None, ui.log
-            ui.url = re.search(r"The web UI is at (\S+)", ui.log)[1]
-            ui.otlp_url = re.search(r"HTTP at (\S+)", ui.log)[1]
-            yield ui
-        finally:
-            process.terminate()
-            try:
-                process.wait(60)
-            finally:
-                process.kill()
+        eventually(lambda: "The web UI is at" in ui.log or process.poll() is not None)
+        assert process.poll() is None, ui.log
+        ui.url = re.search(r"The web UI is at (\S+)", ui.log)[1]
+        ui.otlp_url = re.search(r"HTTP at (\S+)", ui.log)[1]
+        yield ui
