@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # which loads `special` only when it is used
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import betainc, betaincinv, stdtrit
 
 #: The chance in each tail of a 95% interval, and of a false alarm from a test of one direction.
 TAIL = 0.025
@@ -49,7 +49,9 @@ class _Sample:
         if not up.any():
             return 0.0
         (up_shape, up_scale), (down_shape, down_scale) = _gamma(up, counts), _gamma(down, counts)
-        return float(betainc(down_shape, up_shape, up_scale / (up_scale + down_scale)))
+        return float(
+            scipy.special.betainc(down_shape, up_shape, up_scale / (up_scale + down_scale))
+        )
 
     def upper(self, ceiling: float, tail: float = TAIL) -> float:
         if self.values[0] >= ceiling:
@@ -83,7 +85,9 @@ def mean(values: ArrayLike, bounds: Bounds | None = None) -> Estimate | None:
     low, high = -_Sample(-values).upper(-floor), sample.upper(ceiling)
     if bounds is None:
         # The values seen say little of the range when they are few; Student's t is wider then.
-        reach = stdtrit(sample.size - 1, 1 - TAIL) * values.std(ddof=1) / sample.size**0.5
+        reach = (
+            scipy.special.stdtrit(sample.size - 1, 1 - TAIL) * values.std(ddof=1) / sample.size**0.5
+        )
         low, high = min(low, sample.mean - reach), max(high, sample.mean + reach)
     return Estimate(sample.mean, float(low) + 0.0, float(high), sample.size)
 
@@ -134,8 +138,8 @@ def unpaired_drop(base: Values, new: Values) -> float:
         return 1.0
     # P(after > before), summed over slices of `before` that grow finer toward its low tail.
     edges = np.concatenate([[0], np.geomspace(1e-12, 1, 4000)])
-    levels = betaincinv(*before, (edges[1:] + edges[:-1]) / 2)
-    return float(np.diff(edges) @ betainc(after[1], after[0], 1 - levels))
+    levels = scipy.special.betaincinv(*before, (edges[1:] + edges[:-1]) / 2)
+    return float(np.diff(edges) @ scipy.special.betainc(after[1], after[0], 1 - levels))
 
 
 def _beta(values: Values) -> tuple[float, float] | None:
