@@ -14,8 +14,19 @@ from tracegrade.errors import UsageError
 
 @click.command()
 @click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
-@click.option("--port", default=4000, show_default=True, type=click.IntRange(0, 65535))
-@click.option("--host", default="localhost", show_default=True, help="Beyond it, set a token.")
+@click.option(
+    "--port",
+    default=4000,
+    show_default=True,
+    type=click.IntRange(0, 65535),
+    help="The web UI's port.",
+)
+@click.option(
+    "--host",
+    default="localhost",
+    show_default=True,
+    help="The address that the UI listens on. Any but loopback needs a token.",
+)
 @click.option(
     "--allow-host",
     "host_names",
