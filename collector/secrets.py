@@ -82,10 +82,10 @@ class Scrubber:
         if depth > _MAX_DEPTH:  # JSON in strings in JSON, and so on.
             return REDACTED
         if isinstance(value, dict):
-            own_name: Any = value.get("name", value.get("key"))
-            names: dict[str, str] = {"value": own_name} if self._is_credential(own_name) else {}
+            own_name = value.get("name", value.get("key"))
+            names = {"value": str(own_name)} if self._is_credential(own_name) else {}
             members = {
-                key: self.under(names.get(key, key), item, value, depth + 1)
+                key: self.under(names.get(key) or key, item, value, depth + 1)
                 for key, item in value.items()
             }
             return members if any(members[key] is not value[key] for key in value) else value
