@@ -4,6 +4,7 @@ import importlib
 import io
 import os
 import pkgutil
+import re
 import sys
 
 import click
@@ -20,6 +21,9 @@ class _Commands(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
+        for argument in args:
+            if re.search("[\ud800-\udfff]", argument) and not os.path.exists(argument):
+                raise UsageError(f"The argument {argument!a} is not UTF-8 text.")
         if args[0] not in self.commands and not args[0].startswith("-"):
             raise UnknownNameError("command", args[0], self.commands)
         return super().resolve_command(ctx, args)

@@ -16,6 +16,10 @@ def test_a_mistyped_command_names_the_nearest():
     assert "Did you mean 'eval:extractData'" in tracegrade("eval:extractdata", expect=2).stderr
 
 
+def test_an_argument_that_is_no_text_is_refused():
+    assert "not UTF-8" in tracegrade("eval:run", "--label", "caf\udce9", expect=2).stderr
+
+
 def test_genkits_trailing_command_is_refused_with_the_way_here():
     refusal = tracegrade("eval:run", "rows.json", "--", "npm", "start", expect=2).stderr
     assert "--app" in refusal and "--url" in refusal

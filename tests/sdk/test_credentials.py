@@ -6,12 +6,13 @@ SECRETS = """
     api_key apiKey APIKey x-api-key x-goog-api-key OPENAI_API_KEY apikey Authorization auth token
     http.request.header.authorization http.response.header.set-cookie Proxy-Authorization password
     db.password client_secret access_token refreshToken aws_secret_access_key private_key jwt
-    credentials password2 session_token Ocp-Apim-Subscription-Key
+    credentials password2 session_token Ocp-Apim-Subscription-Key GROQ_KEY db_pass api_key_v2
+    http.request.cookie.sid
 """
 OTHERS = """
     max_tokens gen_ai.usage.input_tokens llm.token_count.prompt tokenizer time_to_first_token
     eos_token next_page_token key cache_key keywords monkey author authority session.id
-    api_key_name secretary token_type query
+    api_key_name secretary token_type query pass boarding_pass passages cookie.flavour
 """
 
 
