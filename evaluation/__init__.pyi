@@ -62,7 +62,6 @@ from .scoring.options import ScoringOptions as ScoringOptions
 from .scoring.plan import ScoringPlan as ScoringPlan
 from .scoring.plan import plan_scoring as plan_scoring
 from .scoring.sampling import sample_cases as sample_cases
-from .scoring.scorer import score_shard as score_shard
 from .testing import assert_eval as assert_eval
 from .testing import assert_gates as assert_gates
 from .verdicts.compare import Comparison as Comparison

@@ -21,10 +21,6 @@ class ScoringPlan:
     metrics: list[Metric]
     judge: JudgeSettings
 
-    def __reduce__(self) -> tuple[object, ...]:
-        # Another process loads the app for itself, and finds the metrics there by name.
-        return plan_scoring, (self.config, self.options)
-
     @property
     def uses_judge(self) -> bool:
         return any(metric.uses_judge for metric in self.metrics)

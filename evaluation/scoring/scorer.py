@@ -1,17 +1,15 @@
-"""Score rows into a given run. Several processes may each score a shard of one run."""
+"""Score rows into a given run."""
 
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from typing import Self
 
-from tracegrade.evaluation.runs.records import StoreLike
 from tracegrade.evaluation.runs.results import Result
 from tracegrade.evaluation.scoring.cache import StoredReplies
 from tracegrade.evaluation.scoring.judging import RowsInFlight
 from tracegrade.evaluation.scoring.plan import ScoringPlan
 from tracegrade.evaluation.scoring.writer import ResultWriter
-from tracegrade.metrics import Judge, JudgeStopped, Tally
+from tracegrade.metrics import Judge, Tally
 from tracegrade.rows import Row
 from tracegrade.store import Store
 from tracegrade.store.price_table import load_prices
@@ -74,28 +72,3 @@ class Scorer:
         if self._in_flight:
             self._in_flight.drain()
         self._writer.save()
-
-
-@dataclass(frozen=True)
-class Shard:
-    rows: int
-    tally: Tally
-    #: Why the judge ended the shard early, if it did.
-    stopped: JudgeStopped | None
-
-
-def score_shard(
-    store: StoreLike, run_id: str, batches: Batches, plan: ScoringPlan, *, first_position: int = 0
-) -> Shard:
-    """Score part of a run. The arguments and the result can be pickled.
-
-    Rows take the positions from `first_position` on. Those of two shards must not overlap, but
-    may leave gaps. The run's record is left to whoever opened it with `Recorder`.
-    """
-    stopped = None
-    with Scorer(Store.open(store), run_id, plan, first_position=first_position) as scorer:
-        try:
-            scorer.score(batches)
-        except JudgeStopped as error:
-            stopped = error
-    return Shard(scorer.saved, scorer.tally, stopped)

@@ -1,10 +1,8 @@
 import asyncio
 import json
-import multiprocessing
 import random
 import signal
 import threading
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -16,8 +14,7 @@ from tests.support.scoring import verdict
 from tests.support.stores import eventually, everything_in, traces
 from tracegrade import evaluation
 from tracegrade.errors import UsageError
-from tracegrade.evaluation import RunSource, ScoringOptions, list_runs
-from tracegrade.evaluation.scoring.recorder import Recorder, new_run
+from tracegrade.evaluation import ScoringOptions, list_runs
 from tracegrade.prices import Price
 from tracegrade.store import Store, compact, delete_traces
 from tracegrade.store.price_table import set_price
@@ -175,28 +172,6 @@ def test_deleting_a_trace_erases_its_replies_and_results(judge):
     left = str(everything_in(Path(".tracegrade")))
     assert "question 0" not in left and "About question 1" in left
     assert evaluation.summarize_run(None, run.run_id).rows == 1
-
-
-def test_other_processes_score_shards_of_one_run(judge):
-    store = Store.open(create=True)
-    plan = evaluation.plan_scoring(None, ScoringOptions(**judge.options))
-    run = new_run("shared", plan, RunSource("eval:run"))
-    spawn = multiprocessing.get_context("spawn")
-    with Recorder(store, run), ProcessPoolExecutor(1, spawn) as workers:
-        shards = [
-            workers.submit(
-                evaluation.score_shard,
-                store,
-                "shared",
-                [graded("ppp", first=at)],
-                plan,
-                first_position=at,
-            )
-            for at in (1000, 0, 1000)
-        ]
-        assert [shard.result().tally.calls for shard in shards] == [3, 3, 0]
-    page = evaluation.result_page(None, "shared")
-    assert [result.position for result in page.results] == [0, 1, 2, 1000, 1001, 1002]
 
 
 def test_it_runs_inside_an_event_loop_and_reports_progress(judge):
