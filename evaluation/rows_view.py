@@ -33,6 +33,7 @@ def _context(row: Row) -> list[str] | None:
 
 
 _TEXTS = pa.list_(pa.string())
+_ROW_GROUP_ROWS = 1000
 _COLUMNS: dict[str, tuple[pa.DataType, Callable[[Row], Any]]] = {
     "test_case_id": (pa.string(), lambda row: row.test_case_id),
     "trace_id": (pa.string(), lambda row: row.trace_id),
@@ -111,7 +112,7 @@ class _Extracted:
         path = Path(self._folder.name, f"{'_'.join(map(str, versions))}.parquet")
         extraction = extract_rows(self._store, self._selection, self._config.extractors())
         with pq.ParquetWriter(path, _SCHEMA, use_dictionary=False, write_statistics=False) as file:
-            for batch in extraction:
+            for batch in extraction.batches(_ROW_GROUP_ROWS):
                 columns = {name: list(map(read, batch)) for name, (_, read) in _COLUMNS.items()}
                 file.write_table(pa.table(columns, schema=_SCHEMA))
         for note in extraction.tally.notes():
