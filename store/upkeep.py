@@ -51,7 +51,6 @@ class Upkeep:
         self._not_before: dict[str, float] = {}
         self._merge_after: WeakKeyDictionary[DataFile, float] = WeakKeyDictionary()
         self._finished_since: datetime | None = None
-        self._clocks = 0.0, 0.0
 
     def start(self) -> None:
         self._store.has_upkeep = True
@@ -89,7 +88,6 @@ class Upkeep:
 
     def _slow_work(self) -> None:
         store, tables = self._store, self._store.tables()
-        is_busy = self._is_busy()
         if self._is_time("round", _ROUND_EVERY_TICKS * self._tick):
             with self._chore("drop finished spans"):
                 started = datetime.now(UTC)
@@ -104,6 +102,7 @@ class Upkeep:
         ):
             with self._chore("apply the retention limit"):
                 expiry.expire(store, datetime.now(UTC) - self._retention, self._check_stop)
+        is_busy = self._is_busy()
         for table in tables:
             snapshot = table.log.last_seen
             if len(snapshot.files) > _BACKLOG_FILES or not is_busy:
@@ -131,12 +130,10 @@ class Upkeep:
                 self._merge_after[first] = 0
 
     def _is_busy(self) -> bool:
-        """How hard the rest of this process has worked since the last call."""
-        before, self._clocks = (
-            self._clocks,
-            (time.monotonic(), time.process_time() - time.thread_time()),
-        )
-        return self._clocks[1] - before[1] > _BUSY_CORES * (self._clocks[0] - before[0])
+        """Whether the rest of this process is hard at work just now, as when a burst has begun."""
+        before, watch = time.process_time(), self._tick / 5
+        self._stopping.wait(watch)
+        return time.process_time() - before > _BUSY_CORES * watch
 
     def _is_time(self, task: str, every: float) -> bool:
         if time.monotonic() < self._not_before.get(task, 0):
