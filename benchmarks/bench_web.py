@@ -35,6 +35,10 @@ def measure(scratch: Path) -> Iterator[Figure]:
             for name, path in pages.items():
                 seconds = _seconds(ui, path)
                 yield Figure(f"Page: {name}", seconds, "s", at_most=0.5, scales_as="time")
+            slowest = "SELECT trace_id FROM traces ORDER BY duration_ms DESC LIMIT 50"
+            ids = ",".join(each for (each,) in connect(store).execute(slowest).fetchall())
+            previews = _seconds(ui, f"/traces/previews?ids={ids}", 3)
+            yield Figure("The text of the 50 slowest traces, filled in afterwards", previews, "s")
             search = _seconds(ui, "/traces?text=kerbo+mu")
             yield Figure("Page: text search", search, "s", at_most=2, scales_as="time")
             query = _seconds(

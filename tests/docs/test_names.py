@@ -13,7 +13,7 @@ from tracegrade.metrics import available_metrics
 each_page = pytest.mark.parametrize("page", sorted(PAGES))
 
 #: Those of pip, Docker and the project's own scripts.
-OTHER_PROGRAMS_FLAGS = {"--no-deps", "--help"}
+OTHER_PROGRAMS_FLAGS = {"--api-key", "--no-deps", "--help"}
 
 
 def flags_of(command):

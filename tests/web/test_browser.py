@@ -1,5 +1,6 @@
 """Walks through the UI in Chromium. The `page` fixture fails on any console error."""
 
+import itertools
 import re
 
 from playwright.sync_api import expect
@@ -109,6 +110,17 @@ def test_filtered_traces_go_into_a_dataset_in_one_step(page, ui):
         sample.CASES[4]["reference"],
         [otlp.trace_hex(104)],
     )
+
+
+def test_a_list_of_traces_that_lie_far_apart_fills_in_their_text_afterwards(page, tmp_path):
+    slow = [sample.rag_trace(n, f"question {n}", sample.MARKUP, at_ms=n * 1e4) for n in range(1, 6)]
+    between = [otlp.span(9, n, parent=int(n > 1), at_ms=25_000) for n in range(1, 70_000)]
+    sample.send(tmp_path / ".tracegrade", [*itertools.chain(*slow), *between])
+    with started(tmp_path) as ui:
+        assert "question 5" not in ui.get("/traces", flow="qaFlow").text
+        page.goto(f"{ui.url}/traces?flow=qaFlow")
+        first = page.locator("tbody tr").first.locator(".brief")
+        expect(first).to_have_text(["question 5", sample.MARKUP])
 
 
 def test_a_comparison_shows_flipped_rows_with_a_diff(page, ui):

@@ -6,7 +6,7 @@ import duckdb
 
 from tracegrade.extractors import Selection, extract_rows
 from tracegrade.rows import Row
-from tracegrade.store import Store
+from tracegrade.store import Store, parquet
 from tracegrade.web.data.filters import Condition
 from tracegrade.web.data.records import Record, records
 
@@ -25,6 +25,7 @@ TOTALS = """
 """
 #: A list reads no more spans than this to show its inputs and outputs.
 _SPANS_PREVIEWED = 12_000
+_FEW_ROW_GROUPS = 4
 
 
 def trace_page(
@@ -65,6 +66,16 @@ def session_page(
     )
     count = cursor.execute(f"SELECT count(DISTINCT session_id) {matching}", condition.values)
     return found, count.fetchall()[0][0]
+
+
+def are_far_apart(cursor: duckdb.DuckDBPyConnection, traces: list[Record]) -> bool:
+    """Whether reading these traces would decode much of the store, as each costs a row group."""
+    starts = [trace["start_time"] for trace in traces if trace["start_time"]]
+    if len(starts) < _FEW_ROW_GROUPS:
+        return False
+    query = "SELECT sum(span_count) FROM indexed WHERE start_time BETWEEN ? AND ?"
+    ((between,),) = cursor.execute(query, [min(starts), max(starts)]).fetchall()
+    return (between or 0) > _FEW_ROW_GROUPS * parquet.ROW_GROUP_ROWS
 
 
 def rows_by_trace(store: Store, traces: list[Record]) -> dict[str, list[Row]]:

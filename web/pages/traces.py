@@ -1,10 +1,12 @@
 """The list of traces, and putting some of them into a dataset."""
 
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 
 from tracegrade import evaluation
 from tracegrade.errors import UsageError
+from tracegrade.evaluation.wording import excerpt
 from tracegrade.web.data import app_questions, filters, listings
+from tracegrade.web.data.records import records
 from tracegrade.web.pages.datasets import after_saving
 from tracegrade.web.visit import FieldsError, Visit, get, post
 
@@ -14,15 +16,15 @@ _PAGE = 50
 
 
 def trace_list(visit: Visit) -> Response:
-    return _listed(visit, "traces.html")
+    return _listed(visit, "traces.html", may_defer=True)
 
 
 def neighbours(visit: Visit) -> Response:
     """The same list, narrow, beside one trace."""
-    return _listed(visit, "parts/neighbours.html")
+    return _listed(visit, "parts/neighbours.html", may_defer=False)
 
 
-def _listed(visit: Visit, template: str) -> Response:
+def _listed(visit: Visit, template: str, *, may_defer: bool) -> Response:
     visit.allow(*LIST_PARAMETERS)
     order, paging = visit.query.get("order", "newest"), visit.paging(_PAGE)
     filters.check_choice("order", order, tuple(listings.TRACE_ORDERS))
@@ -32,16 +34,31 @@ def _listed(visit: Visit, template: str) -> Response:
         paging.check(total)
         verdicts = listings.verdicts_by_trace(cursor, traces)
         suggestions = filters.suggestions(cursor)
+        defers_previews = may_defer and listings.are_far_apart(cursor, traces)
     return visit.render(
         template,
         traces=traces,
         total=total,
         paging=paging,
-        rows=listings.rows_by_trace(visit.store, traces),
+        rows={} if defers_previews else listings.rows_by_trace(visit.store, traces),
+        defers_previews=defers_previews,
         verdicts=verdicts,
         suggestions=suggestions | {"status": filters.STATUSES, "verdict": filters.VERDICTS},
         orders=listings.TRACE_ORDERS,
         datasets=evaluation.list_datasets(store=visit.store),
+    )
+
+
+def previews(visit: Visit) -> Response:
+    """The input and outcome of each trace, for a list that did not wait for them."""
+    wanted = {"ids": visit.query.get("ids", "").split(",")[:_PAGE]}
+    with visit.site.index.cursor() as cursor:
+        traces = records(cursor, "FROM indexed WHERE list_contains($ids, trace_id)", wanted)
+    return JSONResponse(
+        {
+            trace_id: [excerpt(value, 140) for value in (row.input, row.error or row.output)]
+            for trace_id, (row, *_) in listings.rows_by_trace(visit.store, traces).items()
+        }
     )
 
 
@@ -60,5 +77,6 @@ def add_to_dataset(visit: Visit) -> Response:
 ROUTES = [
     get("/traces", trace_list),
     get("/traces/neighbours", neighbours),
+    get("/traces/previews", previews),
     post("/traces/to-dataset", add_to_dataset),
 ]

@@ -133,6 +133,16 @@ for (const list of all("nav[data-load]").filter((each) => each.checkVisibility()
   });
 }
 
+all("[data-previews]").forEach(async (table) => {
+  const boxes = all('[name="trace"]', table);
+  const ids = boxes.map((box) => box.value);
+  const previews = await (await fetch(`/traces/previews?ids=${ids}`)).json();
+  for (const box of boxes) {
+    const cells = all(".brief", box.closest("tr"));
+    previews[box.value]?.forEach((text, at) => (cells[at].textContent = text));
+  }
+});
+
 all("[data-poll]").forEach(async function poll(place) {
   await fill(place, place.dataset.poll);
   if (place.querySelector("[data-ended]")) location.reload();
