@@ -172,7 +172,8 @@ class _Watch:
         sampled = [trace_id for trace_id in settled if draw(trace_id, self._seed) < self._rate]
         for start in range(0, len(sampled), _TRACES_AT_ONCE):
             selection = replace(self._selection, trace_ids=sampled[start : start + _TRACES_AT_ONCE])
-            scorer.score(self._unscored(extract_rows(self._store, selection, self._extractors)))
+            extraction = extract_rows(self._store, selection, self._extractors)
+            scorer.score(self._unscored(extraction.batches(1000)))
         if settled:
             self._store.table(WATCHES).upsert([_record(self._run, reach)])
         return reach
