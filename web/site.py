@@ -1,6 +1,7 @@
 """What all pages share."""
 
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
@@ -20,17 +21,27 @@ class Site:
         self.index = TraceIndex(self.store)
         self.app = AppWorker(settings.project)
         self.jobs = Jobs(settings.project)
+        self._is_visited = False
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._warm_up, daemon=True).start()
+        _in_background(lambda: self.index.cursor().close())
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.jobs.close()
         self.app.close()
 
-    def _warm_up(self) -> None:
-        # The page that needs either will say what is wrong with it.
+    def note_visit(self) -> None:
+        """Load the app ahead of the pages that need it, but not while nobody is looking."""
+        if not self._is_visited:
+            self._is_visited = True
+            _in_background(lambda: self.app.ask(app_questions.catalog))
+
+
+def _in_background(warm_up: Callable[[], object]) -> None:
+    def quietly() -> None:
+        # The page that needs it will say what is wrong.
         with suppress(UsageError, OSError):
-            self.index.cursor().close()
-            self.app.ask(app_questions.catalog)
+            warm_up()
+
+    threading.Thread(target=quietly, daemon=True).start()

@@ -107,6 +107,7 @@ class Visit:
 
     def render(self, template: str, status: int = 200, **context: Any) -> Response:
         """A page. A template in parts/ comes bare when a script asks for it, or else framed."""
+        self.site.note_visit()
         is_bare = self.request.headers.get("accept") == "text/x-fragment"
         if template.startswith("parts/") and not is_bare:
             template, context["part"] = "framed.html", template

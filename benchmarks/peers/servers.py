@@ -32,7 +32,7 @@ class Server:
     folder: Path
 
     client = ""
-    health_path = "/healthz"
+    health_url = f"http://{ADDRESS}/healthz"
     headers = ()
     note = ""
 
@@ -89,7 +89,7 @@ class Server:
     def _answers(self) -> bool:
         with (
             suppress(OSError),
-            urllib.request.urlopen(f"http://{ADDRESS}{self.health_path}", None, 5),
+            urllib.request.urlopen(self.health_url, None, 5),
         ):
             return True
         return False
@@ -97,6 +97,8 @@ class Server:
 
 class Tracegrade(Server):
     client = "ask_tracegrade"
+    # The UI is ready after the collector, and the peers start theirs too.
+    health_url = "http://localhost:4000/static/icon.svg"
 
     def command(self) -> list[str]:
         flags = [f"--store={self.data}", f"--http={ADDRESS}"]
@@ -134,7 +136,7 @@ class MLflow(Server):
     """One sender keeps one worker busy, so more workers and job runners would only cost it."""
 
     client = "ask_mlflow"
-    health_path = "/health"
+    health_url = f"http://{ADDRESS}/health"
     headers = ("x-mlflow-experiment-id: 0",)
     note = "One worker, no job runners"
 
