@@ -78,6 +78,7 @@ class Collector:
             if protocols.grpc:
                 self._grpc = _Listener(config, protocols.grpc, "gRPC", cleanup)
             self.store = Store.open(config.store, create=True)
+            self.store.spans.create()  # so that the first request does not wait for it
             upkeep = Upkeep(self.store, retention=config.retention)
             upkeep.start()
             cleanup.callback(upkeep.stop)

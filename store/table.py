@@ -40,6 +40,12 @@ class Table:
     def snapshot(self) -> Snapshot:
         return self.log.snapshot()
 
+    def create(self) -> None:
+        """Make the table's first commit now, with no rows, unless it has had one."""
+        if self.snapshot().version < 0:
+            self.folder.make()
+            self.commit(Change(), lambda latest: latest.version < 0)
+
     def files(self) -> list[str]:
         """The paths or URLs of the latest commit's Parquet files."""
         return [self.folder.url(file.name) for file in self.snapshot().files]
