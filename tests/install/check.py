@@ -77,7 +77,7 @@ def main():
             if way == "sdk":
                 user.install(*sdk_needs(clone))
             if way == "git":
-                user.install(f"tracegrade @ git+{clone.as_uri()}")
+                user.install(f"git+{clone.as_uri()}")
             else:
                 wheel = wheel or build_wheel(clone, environment("builder"))
                 user.install(*(["--no-deps"] if way == "sdk" else []), wheel)
