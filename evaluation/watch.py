@@ -24,10 +24,11 @@ from tracegrade.evaluation.scoring.recorder import Recorder, new_run
 from tracegrade.evaluation.scoring.sampling import draw
 from tracegrade.evaluation.scoring.scorer import Scorer
 from tracegrade.evaluation.verdicts.review import Evaluation, review_run
-from tracegrade.evaluation.wording import counted, dollars
+from tracegrade.evaluation.wording import dollars
 from tracegrade.extractors import Selection, check_names, extract_rows
 from tracegrade.metrics import CostCapReached, JudgeStopped
 from tracegrade.moments import parse_moment
+from tracegrade.phrases import counted
 from tracegrade.rows import Row
 from tracegrade.store import Store
 from tracegrade.store.run_tables import RESULTS, WATCHES

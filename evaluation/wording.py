@@ -1,9 +1,7 @@
-"""Numbers and rows in words, the same in the terminal, in reports and on pages."""
+"""Numbers in words, the same in the terminal, in reports and on pages."""
 
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
-
-from tracegrade import jsontext
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tracegrade.evaluation.statistics import Estimate
@@ -37,10 +35,6 @@ def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def dollars(amount: float | None) -> str:
     if amount is None:
         return "an unknown cost"
@@ -50,10 +44,3 @@ def dollars(amount: float | None) -> str:
 def _two_digits(value: float, sign: str = "") -> str:
     """Two significant digits, with no exponent."""
     return f"{Decimal(f'{value:.2g}'):{sign}f}"
-
-
-def excerpt(value: Any, width: int = 60) -> str:
-    """The start of a value, on one line."""
-    whole = "" if value is None else jsontext.as_text(value)
-    text = " ".join(whole[: width * 4].split())
-    return text if len(text) <= width and len(whole) <= width * 4 else f"{text[: width - 1]}…"

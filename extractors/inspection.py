@@ -10,6 +10,7 @@ from tracegrade.extractors.selection import Selection
 from tracegrade.extractors.survey import Survey, survey
 from tracegrade.extractors.trace import Trace
 from tracegrade.jsontext import as_text
+from tracegrade.phrases import counted, excerpt
 
 # Below this depth the tree stops growing to the right, and each span shows its depth.
 _DEEPEST_INDENT = 24
@@ -29,7 +30,7 @@ def list_steps(store: StoreLike, selection: Selection | None = None) -> Survey:
 def tree_lines(trace: Trace, width: int | None = 100) -> Iterator[str]:
     """A trace as a tree, with each value on one line of at most `width` characters, or whole."""
     first = trace.spans[0]
-    count = f"{len(trace.spans):,} span{'' if len(trace.spans) == 1 else 's'}"
+    count = counted(len(trace.spans), "span")
     label = next(filter(None, (span.label for span in trace.spans)), first.resource_label)
     about = [first.start_time.strftime("%Y-%m-%d %H:%M:%S UTC"), count, first.service]
     yield "  ".join(filter(None, [f"Trace {trace.trace_id}", *about, label and f"label {label}"]))
@@ -69,10 +70,8 @@ def span_records(trace: Trace) -> list[dict[str, Any]]:
 
 
 def preview(value: Any, width: int) -> str:
-    """A value on one line, cut to a width."""
-    text = "" if value is None else as_text(value) or '""'
-    line = " ".join(text[: width * 4].split())
-    return line if len(line) <= width and len(text) <= width * 4 else f"{line[: width - 1]}…"
+    """An excerpt in which empty text can be told from no value."""
+    return excerpt('""' if value == "" else value, width)
 
 
 def _headline(span: Span) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from tracegrade.errors import UsageError
+from tracegrade.phrases import counted
 
 #: How long after its last span a trace may still be waiting for its top span.
 PATIENCE = timedelta(seconds=60)
@@ -71,35 +72,31 @@ class Tally:
         notes = []
         if self.waiting:
             notes.append(
-                f"Left out {_count(len(self.waiting), 'trace')} whose top span has not arrived. "
+                f"Left out {counted(len(self.waiting), 'trace')} whose top span has not arrived. "
                 f"A trace is extracted without it {PATIENCE.seconds} s after its last span."
             )
         if self.not_traffic:
             notes.append(
-                f"Left out {_count(self.not_traffic, 'trace')} of evaluators or eval:flow."
+                f"Left out {counted(self.not_traffic, 'trace')} of evaluators or eval:flow."
             )
         if self.repeats:
             notes.append(
-                f"Left out {_count(self.repeats, 'trace')} in which a second instrumentor "
+                f"Left out {counted(self.repeats, 'trace')} in which a second instrumentor "
                 "recorded another trace's model call."
             )
         if self.without_steps:
             names = ", ".join(map(repr, sorted(self.names_without_steps)))
             notes.append(
                 f"Found no flow, model, retriever or tool span of a known dialect in "
-                f"{_count(self.without_steps, 'trace')} ({names}). If there should be rows, "
+                f"{counted(self.without_steps, 'trace')} ({names}). If there should be rows, "
                 "name the steps in evals.yaml or add a dialect; traces:steps lists them."
             )
         if self.was_cut:
-            notes.append(f"Stopped at the newest {_count(self.rows, 'row')}; older ones are left.")
+            notes.append(f"Stopped at the newest {counted(self.rows, 'row')}; older ones are left.")
         notes += [
             f"There are extractors for the flow {flow!r}, but no trace of it."
             for flow in self.unknown_flows
         ]
         if self.rows_with_warnings:
-            notes.append(f"See `warnings` in {_count(self.rows_with_warnings, 'row')}.")
+            notes.append(f"See `warnings` in {counted(self.rows_with_warnings, 'row')}.")
         return notes
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from tracegrade import jsontext
+from tracegrade import jsontext, phrases
 from tracegrade.documents import Document, context_text
 from tracegrade.errors import UsageError
 from tracegrade.evaluation import wording
@@ -94,10 +94,10 @@ TEMPLATES.tests["objects"] = is_objects
 TEMPLATES.filters.update(
     {each.__name__: each for each in (readable, editable, duration, dollars, percent, moment)},
     context_text=context_text,
-    counted=wording.counted,
+    counted=phrases.counted,
     grouped=count,
     document=document,
-    excerpt=wording.excerpt,
+    excerpt=phrases.excerpt,
     interval=wording.interval,
     number=wording.number,
     p_value=wording.p_value,

@@ -171,7 +171,7 @@ def show(name: str, versions: bool, shown_as: str, store: str | None) -> None:
       tracegrade dataset:show questions@2
     """
     from tracegrade.evaluation import list_versions, load_dataset
-    from tracegrade.evaluation.wording import counted, excerpt
+    from tracegrade.phrases import counted, excerpt
 
     if versions:
         _print_versions(list_versions(name, store=store), shown_as)
@@ -249,7 +249,7 @@ def validate(inputs: str, inputs_only: bool, shown_as: str, **more: Any) -> None
     from tracegrade import jsontext
     from tracegrade.evaluation import validate_dataset
     from tracegrade.evaluation.stdout import data_stream, reserve_stdout
-    from tracegrade.evaluation.wording import counted
+    from tracegrade.phrases import counted
 
     reserve_stdout()
     faults = validate_dataset(inputs, references=not inputs_only, **more)
@@ -265,7 +265,7 @@ def validate(inputs: str, inputs_only: bool, shown_as: str, **more: Any) -> None
 
 
 def _tell(saved: "Saved") -> None:
-    from tracegrade.evaluation.wording import counted
+    from tracegrade.phrases import counted
 
     dataset = saved.dataset
     change = dataset.change if saved.is_new_version else "no change"

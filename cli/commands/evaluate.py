@@ -46,8 +46,8 @@ def extract_data_command(
       tracegrade eval:extractData qaFlow --label canary --output rows.json
     """
     from tracegrade.evaluation import extract_data, load_config
-    from tracegrade.evaluation.wording import counted
     from tracegrade.extractors import Selection
+    from tracegrade.phrases import counted
 
     reserve_stdout()
     with progress("Extracting") as report:

@@ -84,7 +84,7 @@ def flow_batch_run(
       tracegrade flow:batchRun qaFlow questions.json --label canary --app app.py
     """
     from tracegrade.evaluation import RunOptions, batch_run
-    from tracegrade.evaluation.wording import counted, excerpt
+    from tracegrade.phrases import counted, excerpt
 
     with running_users_code():
         with scoring_progress("Running") as report:

@@ -42,7 +42,7 @@ def synthesize_command(files: tuple[str, ...], output: str | None, **settings: A
     """
     from tracegrade.evaluation import synthesize
     from tracegrade.evaluation.stdout import reserve_stdout
-    from tracegrade.evaluation.wording import counted
+    from tracegrade.phrases import counted
 
     reserve_stdout()
     dataset = settings["dataset"]

@@ -20,7 +20,8 @@ from tracegrade.evaluation.scoring.plan import plan_scoring
 from tracegrade.evaluation.scoring.sampling import sample_cases
 from tracegrade.evaluation.verdicts.review import Evaluation
 from tracegrade.evaluation.verdicts.tables import Block, Table, outcome_words, summary_blocks
-from tracegrade.evaluation.wording import counted, excerpt, interval
+from tracegrade.evaluation.wording import interval
+from tracegrade.phrases import counted, excerpt
 from tracegrade.store import Store
 
 

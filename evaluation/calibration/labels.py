@@ -12,8 +12,8 @@ from tracegrade.evaluation.runs.exports import without_results
 from tracegrade.evaluation.runs.marks import list_marks
 from tracegrade.evaluation.runs.records import find_run
 from tracegrade.evaluation.runs.results import read_results
-from tracegrade.evaluation.wording import excerpt
 from tracegrade.extractors import Selection, extract_rows
+from tracegrade.phrases import excerpt
 from tracegrade.rows import Row
 from tracegrade.store import Store
 

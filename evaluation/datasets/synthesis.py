@@ -24,11 +24,11 @@ from tracegrade.evaluation.inference.options import MOST_AT_ONCE
 from tracegrade.evaluation.inference.recording import Recording
 from tracegrade.evaluation.inference.runner import Progress, describe
 from tracegrade.evaluation.outputs import check_writable, format_of, write_records
-from tracegrade.evaluation.wording import counted
 from tracegrade.flows import Flow
 from tracegrade.generation import agenerate
 from tracegrade.metrics.judging.prompts import render
 from tracegrade.models import get_model
+from tracegrade.phrases import counted
 from tracegrade.scopes import case_scope
 from tracegrade.steps import step
 from tracegrade.store.store import Location

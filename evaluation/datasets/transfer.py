@@ -16,7 +16,7 @@ from tracegrade.evaluation.datasets.history import (
 )
 from tracegrade.evaluation.files import Example, as_examples, read_examples, read_object
 from tracegrade.evaluation.outputs import write_records
-from tracegrade.evaluation.wording import counted
+from tracegrade.phrases import counted
 from tracegrade.rows import Row
 from tracegrade.store import Store
 from tracegrade.store.store import Location

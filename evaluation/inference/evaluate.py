@@ -29,7 +29,7 @@ from tracegrade.evaluation.scoring.sampling import sample_cases
 from tracegrade.evaluation.verdicts.gates import Gate
 from tracegrade.evaluation.verdicts.reports import write_reports
 from tracegrade.evaluation.verdicts.review import Evaluation
-from tracegrade.evaluation.wording import counted
+from tracegrade.phrases import counted
 from tracegrade.rows import Row
 from tracegrade.store.store import Location
 

@@ -17,7 +17,7 @@ from tracegrade.credentials import REDACTED
 from tracegrade.errors import UsageError
 from tracegrade.evaluation.inference.options import RunOptions, Service
 from tracegrade.evaluation.inference.runner import Target
-from tracegrade.evaluation.wording import excerpt
+from tracegrade.phrases import excerpt
 from tracegrade.scopes import scope_in, uninstrumented
 from tracegrade.step_formats import Attributes, StepFormat
 from tracegrade.steps import Step

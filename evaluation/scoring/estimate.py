@@ -7,8 +7,9 @@ from tracegrade.evaluation.scoring.cache import StoredReplies
 from tracegrade.evaluation.scoring.judging import RowsInFlight
 from tracegrade.evaluation.scoring.plan import ScoringPlan
 from tracegrade.evaluation.scoring.scorer import Batches
-from tracegrade.evaluation.wording import counted, dollars
+from tracegrade.evaluation.wording import dollars
 from tracegrade.metrics import Judge, Tally
+from tracegrade.phrases import counted
 from tracegrade.store import Store
 from tracegrade.store.price_table import load_prices
 

@@ -15,8 +15,8 @@ from tracegrade.evaluation.scoring.recorder import Recorder, new_run
 from tracegrade.evaluation.scoring.sampling import sample_cases
 from tracegrade.evaluation.scoring.scorer import Batches
 from tracegrade.evaluation.verdicts.review import Evaluation, find_baseline, review_run
-from tracegrade.evaluation.wording import counted
 from tracegrade.metrics import CostCapReached, JudgeStopped, Tally
+from tracegrade.phrases import counted
 from tracegrade.store import Store
 
 #: Called with the rows done, and their total if it is known. It may be called from any thread.

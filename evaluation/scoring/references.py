@@ -6,7 +6,7 @@ from typing import Any
 
 from tracegrade.errors import UsageError
 from tracegrade.evaluation.files import input_key, read_records
-from tracegrade.evaluation.wording import counted, excerpt
+from tracegrade.phrases import counted, excerpt
 from tracegrade.rows import Row
 
 #: A reference, and the place in the file that gave it.

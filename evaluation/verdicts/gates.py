@@ -13,7 +13,8 @@ from tracegrade.evaluation.statistics import TAIL, UNIT, Values
 from tracegrade.evaluation.verdicts.changes import Change
 from tracegrade.evaluation.verdicts.compare import Comparison
 from tracegrade.evaluation.verdicts.limits import Limit
-from tracegrade.evaluation.wording import counted, interval, number, p_value
+from tracegrade.evaluation.wording import interval, number, p_value
+from tracegrade.phrases import counted
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from tracegrade.evaluation.runs.summary import MetricSummary, Summary
 from tracegrade.evaluation.verdicts.changes import Change
 from tracegrade.evaluation.verdicts.compare import Comparison, Flip
 from tracegrade.evaluation.verdicts.gates import Gate
-from tracegrade.evaluation.wording import counted, dollars, excerpt, interval, number, p_value
+from tracegrade.evaluation.wording import dollars, interval, number, p_value
 from tracegrade.metrics import Outcome
+from tracegrade.phrases import counted, excerpt
 
 _LABELS_SHOWN = 6
 

@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from tracegrade import jsontext, spreadsheet
 from tracegrade.errors import UsageError
-from tracegrade.evaluation.wording import excerpt
+from tracegrade.phrases import excerpt
 from tracegrade.store import Store
 from tracegrade.store.sql import Answer, Limits, connect, recipes, run_confined, views
 from tracegrade.store.sql.cookbook import find_recipe

@@ -5,7 +5,8 @@ from itertools import groupby
 
 from starlette.responses import Response
 
-from tracegrade.evaluation.wording import counted, number
+from tracegrade.evaluation.wording import number
+from tracegrade.phrases import counted
 from tracegrade.web import rendering
 from tracegrade.web.charts import Chart, Series
 from tracegrade.web.data import filters

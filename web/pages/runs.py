@@ -10,7 +10,7 @@ from tracegrade.evaluation.runs.pages import FILTERS
 from tracegrade.evaluation.runs.records import get_run
 from tracegrade.evaluation.runs.summary import MetricSummary
 from tracegrade.evaluation.verdicts import tables
-from tracegrade.evaluation.wording import excerpt
+from tracegrade.phrases import excerpt
 from tracegrade.web.charts import Chart
 from tracegrade.web.data.filters import check_choice
 from tracegrade.web.pages.trace import verdict_of

@@ -4,7 +4,7 @@ from starlette.responses import JSONResponse, Response
 
 from tracegrade import evaluation
 from tracegrade.errors import UsageError
-from tracegrade.evaluation.wording import excerpt
+from tracegrade.phrases import excerpt
 from tracegrade.web.data import app_questions, filters, listings
 from tracegrade.web.data.records import records
 from tracegrade.web.pages.datasets import after_saving
